@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+project(assay VERSION 0.1.0 LANGUAGES CXX)
+
+option(ASSAY_TESTS "Build the tests" ON)
+option(ASSAY_WERROR "Treat compiler warnings as errors" OFF)
+set(ASSAY_SANITIZE "" CACHE STRING "The value for -fsanitize=; such a build has one SIMD target")
+
+include(cmake/Compiler.cmake)
+include(cmake/Folder.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(hwy REQUIRED)
+
+# Each folder links its row of the table in docs/architecture.md, and nothing else.
+assay_folder(base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+assay_folder(format PUBLIC assay_base)
+assay_folder(program PUBLIC assay_format)
+assay_folder(model PUBLIC assay_program TESTS assay_backend)
+assay_folder(backend PUBLIC assay_program PRIVATE hwy::hwy)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(spdlog REQUIRED)
+find_package(CLI11 REQUIRED)
+# Boost's headers come with no CMake package when they are installed alone.
+find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
+
+assay_folder(hub PUBLIC assay_base PRIVATE CURL::libcurl OpenSSL::Crypto)
+assay_folder(text PUBLIC assay_format PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
+assay_folder(engine PUBLIC assay_program assay_text TESTS assay_backend)
+assay_folder(server PUBLIC assay_engine TESTS assay_backend)
+target_include_directories(assay_server SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
+assay_folder(cli PUBLIC assay_server assay_hub assay_model assay_backend PRIVATE CLI11::CLI11 spdlog::spdlog)
+target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
+
+add_executable(assay src/cli/main.cc)
+target_link_libraries(assay PRIVATE assay_cli)
+install(TARGETS assay)

@@ -1,0 +1,47 @@
+"""What every Python test shares: the built programs, and real models from the Hugging Face hub."""
+
+import functools
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent
+GPT2 = "openai-community/gpt2"
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """The folder with `assay` and the `*_tool` programs."""
+    return Path(os.environ.get("ASSAY_BUILD", ROOT / "build" / "release")).resolve()
+
+
+@pytest.fixture(scope="session")
+def llama_cpp():
+    """The folder with llama.cpp's programs, the oracle for GGUF files."""
+    return ROOT / ".pixi" / "envs" / "llama-cpp" / "bin"
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    """Gives a model's folder, or skips the test when it cannot be downloaded. CI may not skip GPT-2."""
+    from huggingface_hub import snapshot_download
+
+    @functools.cache
+    def download(name):
+        try:
+            folder = Path(
+                snapshot_download(name, allow_patterns=["*.json", "*.jinja", "*.safetensors"], ignore_patterns="*/*")
+            )
+        except Exception as error:
+            return None, type(error).__name__
+        return (folder, None) if any(folder.glob("*.safetensors")) else (None, "no weights in the cache")
+
+    def get(name):
+        folder, reason = download(name)
+        if folder is None:
+            give_up = pytest.fail if name == GPT2 and os.environ.get("CI") else pytest.skip
+            give_up(f"{name} could not be downloaded ({reason})")
+        return folder
+
+    return get

@@ -1,0 +1,49 @@
+# Shared by ./run, ./test and .ci/run: installs the pinned dependencies and builds what is stale.
+# Messages go to standard error. Needs $root, the top of the checkout.
+
+pixi_version=0.69.0
+
+# Prints the path of pixi, and installs a private copy first if the machine has none.
+find_pixi() {
+  local home="$root/.pixi/bootstrap" tool
+  command -v pixi && return
+  if [[ ! -x $home/bin/pixi ]]; then
+    echo "Installing pixi $pixi_version into $home" >&2
+    tool=$(command -v micromamba || command -v mamba || command -v conda || true)
+    if [[ -n $tool ]]; then
+      "$tool" create --quiet --yes --prefix "$home" --override-channels --channel conda-forge "pixi=$pixi_version" >&2
+    else
+      curl -fsSL https://pixi.sh/install.sh | PIXI_VERSION=v$pixi_version PIXI_HOME=$home PIXI_NO_PATH_UPDATE=1 bash >&2
+    fi
+  fi
+  [[ -x $home/bin/pixi ]] || { echo "Could not install pixi: get it from https://pixi.sh and try again." >&2 && return 2; }
+  echo "$home/bin/pixi"
+}
+
+# install_environment NAME: brings one environment of pixi.toml up to date. Costs nothing when it is.
+install_environment() {
+  local stamp="$root/.pixi/envs/$1/.installed-from" pixi
+  cmp -s "$root/pixi.toml" "$stamp" && return
+  pixi=$(find_pixi) || return
+  "$pixi" install --manifest-path "$root/pixi.toml" --environment "$1" >&2 || return
+  cp "$root/pixi.toml" "$stamp"
+}
+
+# build PRESET [TARGET...]: configures when needed, then builds. Silent when nothing is stale.
+build() (
+  local preset=$1 folder="$root/build/$1" prefix="$root/.pixi/envs/default"
+  shift
+  mkdir -p "$folder"
+  # Two commands started together must not write one build folder at once.
+  if command -v flock >/dev/null; then exec 9>"$root/build/.lock" && flock 9; fi
+  install_environment default
+  export PATH="$prefix/bin:$PATH" CCACHE_BASEDIR="$root" PKG_CONFIG_PATH="$prefix/lib/pkgconfig"
+  if [[ ! -f $folder/build.ninja || $prefix/.installed-from -nt $folder/CMakeCache.txt ]]; then
+    "$(find_pixi)" run --manifest-path "$root/pixi.toml" \
+      cmake -S "$root" --preset "$preset" --fresh --log-level=WARNING -DCMAKE_PREFIX_PATH="$prefix" \
+      ${CI:+-DASSAY_WERROR=ON} >&2
+  fi
+  # The first call finds added and removed files; the second then tells the truth about what is stale.
+  ninja -C "$folder" --quiet build.ninja >/dev/null
+  [[ $(ninja -C "$folder" -n "$@") == *"no work to do"* ]] || ninja -C "$folder" "$@" >&2
+)

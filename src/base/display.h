@@ -1,0 +1,16 @@
+// Text for people to read.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace assay {
+
+// "269 MB", "1.2 GB": decimal units.
+std::string display_bytes(std::uint64_t bytes);
+
+// `text` without the control characters that steer a terminal. Line feeds and tabs stay.
+std::string without_controls(std::string_view text);
+
+}  // namespace assay

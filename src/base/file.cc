@@ -1,0 +1,77 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <string>
+
+#include "base/error.h"
+
+namespace assay {
+namespace {
+
+struct Descriptor {
+  explicit Descriptor(int opened) : number(opened) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number >= 0) close(number);
+  }
+  int number;
+};
+
+bool write_all(int descriptor, std::string_view content) {
+  while (!content.empty()) {
+    const ssize_t written = write(descriptor, content.data(), content.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) content.remove_prefix(written);
+  }
+  return true;
+}
+
+}  // namespace
+
+MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
+  const auto failure = [&](std::string_view cause) {
+    return InputError("Cannot read {} ({}); check the path and its permissions.", path_.string(), cause);
+  };
+  const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (file.number < 0 || fstat(file.number, &status) != 0) throw failure(std::strerror(errno));
+  if (!S_ISREG(status.st_mode)) throw failure("it is not a regular file");
+  if (status.st_size == 0) return;
+  void* start = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  if (start == MAP_FAILED) throw failure(std::strerror(errno));
+  bytes_ = {static_cast<const std::byte*>(start), static_cast<std::size_t>(status.st_size)};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::release(std::span<const std::byte> part) const {
+  // A fault also maps the cached pages around it, up to a huge page, so whole huge pages are given back.
+  constexpr std::size_t kGrain = std::size_t{2} << 20;
+  const std::size_t offset = part.data() - bytes_.data();
+  const std::size_t first = offset / kGrain * kGrain;
+  const std::size_t last = std::min(bytes_.size(), (offset + part.size() + kGrain - 1) / kGrain * kGrain);
+  madvise(const_cast<std::byte*>(bytes_.data()) + first, last - first, MADV_DONTNEED);
+}
+
+void write_file_atomically(const std::filesystem::path& path, std::string_view content) {
+  std::string draft = path.string() + ".XXXXXX";
+  const Descriptor file(mkstemp(draft.data()));
+  if (file.number < 0 || fchmod(file.number, 0644) != 0 || !write_all(file.number, content) ||
+      fsync(file.number) != 0 || rename(draft.c_str(), path.c_str()) != 0) {
+    const std::string cause = std::strerror(errno);
+    if (file.number >= 0) unlink(draft.c_str());
+    throw InputError("Cannot write {} ({}); check the folder's permissions and free space.", path.string(), cause);
+  }
+}
+
+}  // namespace assay

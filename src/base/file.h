@@ -1,0 +1,34 @@
+// Reading files through the page cache, and replacing them so that a crash leaves the old or the new content.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+namespace assay {
+
+// A whole file, read-only. Throws `InputError` when it cannot be opened.
+class MappedFile {
+ public:
+  explicit MappedFile(std::filesystem::path path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  const std::filesystem::path& path() const { return path_; }
+  std::span<const std::byte> bytes() const { return bytes_; }
+  std::string_view text() const { return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}; }
+
+  // Takes a part of `bytes()` out of this process's resident memory. It can still be read, from any thread.
+  void release(std::span<const std::byte> part) const;
+
+ private:
+  std::filesystem::path path_;
+  std::span<const std::byte> bytes_;
+};
+
+// Writes beside `path`, syncs, then renames. Throws `InputError`.
+void write_file_atomically(const std::filesystem::path& path, std::string_view content);
+
+}  // namespace assay

@@ -1,0 +1,19 @@
+// JSON values, declared only: a source file that looks inside one includes <nlohmann/json.hpp>.
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+namespace assay {
+
+// Keeps the order of keys, on which templates and schemas depend. Finding a key takes linear time.
+using Json = nlohmann::ordered_json;
+
+// Reads a file that holds one JSON object. Throws `InputError`, with the place of a syntax error.
+Json read_json_object(const std::filesystem::path& path);
+
+// Compact JSON. Bytes that are not UTF-8 become U+FFFD.
+std::string to_json_text(const Json& value);
+
+}  // namespace assay

@@ -1,0 +1,69 @@
+// The one request type that every API dialect and command maps onto, and the events that answer it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/token.h"
+
+namespace assay {
+
+inline constexpr int kMaxTopLogprobs = 20;
+
+// The default of each setting turns it off. They apply in the order of the fields.
+struct Sampling {
+  std::vector<std::pair<Token, float>> logit_bias;  // -100 to 100; -100 bans the token.
+  float repetition_penalty = 1;                     // Above 0. Over the prompt and the answer.
+  float presence_penalty = 0;                       // -2 to 2. Over the answer.
+  float frequency_penalty = 0;                      // -2 to 2. Over the answer.
+  float temperature = 1;                            // At least 0; 0 is greedy.
+  int top_k = 0;                                    // 0 or -1 for all.
+  float top_p = 1;                                  // 0 to 1.
+  float min_p = 0;                                  // 0 to 1.
+  std::optional<std::uint64_t> seed;                // Drawn when absent.
+};
+
+// Throws `FieldError`, with the field's name as above, for a setting out of its range.
+void validate(const Sampling& sampling, std::size_t vocabulary);
+
+struct Request {
+  std::vector<Token> prompt;
+  Sampling sampling;
+  std::optional<std::size_t> max_tokens;  // At least 1. Absent or too large, it is the room that is left.
+  std::vector<std::string> stop;          // None is empty.
+  bool ignore_eos = false;
+  bool starts_text = false;         // The answer is a text of its own, as in a chat, and does not continue the prompt.
+  std::optional<int> top_logprobs;  // Asks for logprobs, with this many alternatives.
+  std::uint32_t choice = 0;         // Which of several answers to one prompt and seed this is.
+};
+
+// Of the raw model: before bias, penalties and temperature.
+struct Logprob {
+  Token token;
+  float value;
+  bool operator==(const Logprob&) const = default;
+};
+
+enum class Finish { stop, length, cancelled, error };
+
+// One new token, the end of the answer, or both. A request's last event, and only that one, has `finish`.
+struct Event {
+  std::optional<Token> token;
+  std::string text;              // Valid UTF-8, and often empty: it may lag behind the tokens.
+  std::optional<float> logprob;  // Of `token`, when asked for.
+  std::vector<Logprob> top;      // The likeliest first.
+  std::optional<Finish> finish;
+  std::string error;  // With Finish::error: one sentence for the client.
+};
+
+// Called on the engine's thread, so it must only hand the event on.
+using EventSink = std::function<void(Event)>;
+
+using RequestId = std::uint64_t;
+
+}  // namespace assay

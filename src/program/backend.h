@@ -1,0 +1,38 @@
+// What runs a Program. A back end owns the packed weights and the memory of the KV cache, and keeps the exactness
+// rule: a row's logits depend on its sequence's tokens up to that row, and on nothing else in the batch.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "format/data_type.h"
+#include "program/batch.h"
+
+namespace assay {
+
+// Fixed when a back end is made, so that a step allocates nothing.
+struct Capacity {
+  DataType kv_type = DataType::f16;
+  std::size_t pages = 0;        // Page ids run from 0 to this.
+  std::size_t rows = 512;       // In one batch.
+  std::size_t logit_rows = 16;  // In one call of `logits`.
+};
+
+// One thread at a time may use it.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Such as "cpu (avx2, 4 threads)".
+  virtual std::string description() const = 0;
+
+  // Starts a step. `batch` must stay as it is until the step's results have been read.
+  virtual void submit(const Batch& batch) = 0;
+
+  // The logits of `count` of the batch's `output_rows`, from the one with index `first`, one after another.
+  // The caller may change them. They last until the next call on this back end.
+  virtual std::span<float> logits(std::size_t first, std::size_t count) = 0;
+};
+
+}  // namespace assay

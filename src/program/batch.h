@@ -1,0 +1,58 @@
+// The work of one step, as plain arrays. A row is one token of one sequence.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+
+namespace assay {
+
+// A page of the KV cache holds this many consecutive positions of one sequence, for every layer.
+inline constexpr std::size_t kPageTokens = 16;
+
+using PageId = std::int32_t;
+
+constexpr std::size_t pages_for(std::size_t tokens) { return (tokens + kPageTokens - 1) / kPageTokens; }
+
+struct Batch {
+  // Rows of one sequence, at consecutive positions. Its earlier positions are already in the cache.
+  struct Span {
+    std::size_t first_row;
+    std::size_t rows;
+    std::size_t first_page;  // Where its page table starts in `pages`. Entry i holds positions from i * kPageTokens.
+  };
+
+  std::vector<Token> tokens;
+  std::vector<std::int32_t> positions;
+  std::vector<Span> spans;
+  std::vector<PageId> pages;
+  std::vector<std::int32_t> output_rows;  // The rows whose logits are wanted, ascending.
+
+  std::size_t rows() const { return tokens.size(); }
+
+  // Appends a span. `page_table` covers at least the positions up to its last one.
+  void add_span(std::span<const Token> span_tokens, std::size_t first_position, std::span<const PageId> page_table) {
+    spans.push_back({rows(), span_tokens.size(), pages.size()});
+    tokens.insert(tokens.end(), span_tokens.begin(), span_tokens.end());
+    for (std::size_t i = 0; i < span_tokens.size(); ++i)
+      positions.push_back(static_cast<std::int32_t>(first_position + i));
+    const auto used = page_table.first(pages_for(first_position + span_tokens.size()));
+    pages.insert(pages.end(), used.begin(), used.end());
+  }
+
+  void want_last_row() { output_rows.push_back(static_cast<std::int32_t>(rows() - 1)); }
+
+  // Keeps the arrays' memory.
+  void clear() {
+    tokens.clear();
+    positions.clear();
+    spans.clear();
+    pages.clear();
+    output_rows.clear();
+  }
+};
+
+}  // namespace assay

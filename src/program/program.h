@@ -1,0 +1,135 @@
+// The one definition of a model: an immutable list of coarse ops over named values. Every back end reads this list.
+//
+// A value is a matrix of floats with one row for each token of a step. Exactly one op writes it, before any reads it.
+// The comment on each op says what it computes; backend/reference/ is that statement in code, to the last bit.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "format/matrix.h"
+
+namespace assay {
+
+// An index into `Program::values`.
+using ValueId = std::size_t;
+
+struct Value {
+  std::string name;  // Such as "embedding" or "layers.3.attention".
+  std::size_t width;
+};
+
+// An index into `Program::weights`. Ops that share a weight, as a tied head does, share its one packed copy.
+using WeightId = std::size_t;
+
+// y = W x + bias. An empty bias is none.
+struct Affine {
+  WeightId weight;
+  std::vector<float> bias;
+};
+
+// output = tokens[token] + positions[position]
+struct Embed {
+  WeightId tokens;
+  std::optional<WeightId> positions;
+  ValueId output;
+};
+
+enum class NormKind { rms, layer };
+
+// Normalises each run of `scale.size()` channels by itself: the whole row, or each head.
+// output = (x - mean) / sqrt(mean((x - mean)^2) + epsilon) * scale + bias, with a mean of 0 for `rms`.
+struct Norm {
+  NormKind kind;
+  float epsilon;
+  std::vector<float> scale;
+  std::vector<float> bias;
+  ValueId input;
+  ValueId output;
+};
+
+// Several projections of one input, such as Q, K and V, so that it is quantised once.
+struct Linear {
+  struct Projection {
+    Affine map;
+    ValueId output;
+  };
+  ValueId input;
+  std::vector<Projection> projections;
+};
+
+// Turns channels i and i + frequencies.size() of each head by the angle position * frequencies[i], a product in F32.
+// Channels from 2 * frequencies.size() on pass through.
+struct Rope {
+  std::size_t head_width;
+  std::vector<float> frequencies;
+  ValueId input;
+  ValueId output;
+};
+
+// Stores `key` and `value` in the cache, then gives softmax(scale * q K^T) V over the row's own position and those
+// before it. Query head h reads KV head h / (heads / kv_heads).
+struct Attention {
+  std::size_t heads;
+  std::size_t kv_heads;
+  std::size_t head_width;
+  float scale;
+  std::size_t window;  // How many positions a row sees, its own included; 0 for all.
+  ValueId query;
+  ValueId key;
+  ValueId value;
+  ValueId output;
+};
+
+enum class Activation { silu, gelu_tanh };
+
+// output = down(activation(gate(x)) * up(x)), or down(activation(up(x))) with no gate.
+struct Mlp {
+  Activation activation;
+  std::optional<Affine> gate;
+  Affine up;
+  Affine down;
+  ValueId input;
+  ValueId output;
+};
+
+// output = left + right
+struct Add {
+  ValueId left;
+  ValueId right;
+  ValueId output;
+};
+
+using Op = std::variant<Embed, Norm, Linear, Rope, Attention, Mlp, Add>;
+
+// logits = W input, for the rows that ask for them.
+struct Head {
+  WeightId weight;
+  ValueId input;
+};
+
+struct Program {
+  std::string family;
+  std::size_t trained_context = 0;
+  std::vector<Value> values;
+  std::vector<Matrix> weights;
+  std::vector<Op> ops;
+  Head head{};
+
+  std::size_t vocabulary() const { return weights[head.weight].rows(); }
+  std::size_t weight_bytes() const;
+
+  // What one token adds to the cache, over all layers.
+  std::size_t kv_bytes_per_token(DataType kv_type) const;
+};
+
+// Throws `Bug` unless every op's shapes agree and every value is written once, before it is read.
+void validate(const Program& program);
+
+std::vector<ValueId> inputs_of(const Op& op);
+std::vector<ValueId> outputs_of(const Op& op);
+
+}  // namespace assay

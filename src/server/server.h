@@ -1,0 +1,66 @@
+// The HTTP server. It binds its port first and answers /health at once; the routes that need a model answer 503
+// until it has one.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/json.h"
+#include "engine/engine.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace assay {
+
+struct ServedModel {
+  std::string name;
+  Tokenizer tokenizer;
+  std::optional<ChatTemplate> chat_template;
+  std::shared_ptr<const Json> template_defaults;  // Already in `chat_template`; here for /v1/models to show.
+  Sampling sampling_defaults;                     // For what a request leaves out.
+  std::shared_ptr<Engine> engine;
+};
+
+// One finished generation, for the log. It holds no text of the request.
+struct RequestSummary {
+  std::string route;
+  std::size_t prompt_tokens;
+  std::size_t generated_tokens;
+  Finish finish;
+  double seconds;
+};
+
+struct ServerOptions {
+  std::string host = "127.0.0.1";
+  std::uint16_t port = 8080;  // 0 takes any free one.
+  std::function<void(const RequestSummary&)> on_finished;
+};
+
+// Runs on threads of its own, from construction on. Its methods may be called from any other thread.
+class Server {
+ public:
+  // Throws `InputError` when the address cannot be bound.
+  explicit Server(ServerOptions options);
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
+  // Cancels what is still running, and closes every connection.
+  ~Server();
+
+  std::uint16_t port() const;
+
+  // Makes the server ready.
+  void serve(ServedModel model);
+
+  // From now on /ready and new work get 503. Returns when the last running request has been answered in full.
+  void drain();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace assay
