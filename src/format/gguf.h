@@ -35,10 +35,16 @@ class GgufFile {
   std::vector<float> numbers(std::string_view key) const;
   std::vector<std::string_view> texts(std::string_view key) const;
 
+  // Takes the pages of the keys, megabytes with a vocabulary, out of resident memory. They can still be read.
+  void release_header() const;
+
  private:
+  std::span<const std::byte> value(std::string_view key) const;
+
   std::shared_ptr<const MappedFile> file_;
   std::map<std::string_view, std::span<const std::byte>> values_;  // Each from its type tag on.
   std::vector<Tensor> tensors_;
+  std::size_t header_bytes_ = 0;
 };
 
 // The value of `general.architecture`, if it lies within these first bytes of a file.
