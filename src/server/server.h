@@ -5,24 +5,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 
-#include "base/json.h"
-#include "engine/engine.h"
-#include "text/chat_template.h"
-#include "text/tokenizer.h"
+#include "engine/request.h"
+#include "server/served_model.h"
 
 namespace assay {
-
-struct ServedModel {
-  std::string name;
-  Tokenizer tokenizer;
-  std::optional<ChatTemplate> chat_template;
-  std::shared_ptr<const Json> template_defaults;  // Already in `chat_template`; here for /v1/models to show.
-  Sampling sampling_defaults;                     // For what a request leaves out.
-  std::shared_ptr<Engine> engine;
-};
 
 // One finished generation, for the log. It holds no text of the request.
 struct RequestSummary {
@@ -35,8 +23,8 @@ struct RequestSummary {
 
 struct ServerOptions {
   std::string host = "127.0.0.1";
-  std::uint16_t port = 8080;  // 0 takes any free one.
-  std::function<void(const RequestSummary&)> on_finished;
+  std::uint16_t port = 8080;                               // 0 takes any free one.
+  std::function<void(const RequestSummary&)> on_finished;  // Called on the I/O thread, so it must be quick.
 };
 
 // Runs on threads of its own, from construction on. Its methods may be called from any other thread.

@@ -1,0 +1,32 @@
+// What an API dialect makes of a request's body: the engine's request, and a writer for the answer. The server runs
+// every generation alike, so a dialect knows nothing of threads, sockets or cancelling.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/request.h"
+#include "server/api_error.h"
+
+namespace assay {
+
+class AnswerWriter {
+ public:
+  virtual ~AnswerWriter() = default;
+
+  // Takes each event of an answer that goes well, and gives the next bytes of the body. A stream's are server-sent
+  // events; any other body comes whole, with the last event.
+  virtual std::string write(const Event& event) = 0;
+
+  // What ends a stream that fails after its status has been sent.
+  virtual std::string write_failure(const ApiError& error) = 0;
+};
+
+struct Generation {
+  Request request;
+  bool streamed = false;
+  std::string prompt_field;  // The field to blame when the engine refuses the prompt.
+  std::unique_ptr<AnswerWriter> writer;
+};
+
+}  // namespace assay

@@ -1,0 +1,59 @@
+// The generations in flight. It carries each one's events from the engine's thread to its client, and cancels it when
+// that client leaves. Only the I/O thread may use it.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "engine/engine.h"
+#include "server/generation.h"
+#include "server/http_server.h"
+#include "server/server.h"
+
+namespace assay {
+
+class Generations {
+ public:
+  // Where a generation came from.
+  struct Origin {
+    std::string route;
+    std::chrono::steady_clock::time_point arrival;
+    std::shared_ptr<HttpExchange> exchange;
+  };
+
+  Generations(std::function<void(HttpServer::Task)> post, std::function<void(const RequestSummary&)> on_finished)
+      : post_(std::move(post)), on_finished_(std::move(on_finished)) {}
+  Generations(const Generations&) = delete;
+  Generations& operator=(const Generations&) = delete;
+
+  // Cancels what is still running. The I/O thread must have stopped.
+  ~Generations();
+
+  // Answers the origin's exchange, with an error if the engine refuses the request.
+  void start(Generation generation, std::shared_ptr<Engine> engine, Origin origin);
+
+ private:
+  struct Running {
+    Origin origin;
+    std::shared_ptr<Engine> engine;
+    RequestId id;
+    std::unique_ptr<AnswerWriter> writer;
+    bool streamed;
+    std::size_t prompt_tokens;
+    std::size_t generated_tokens = 0;
+  };
+
+  void deliver(std::uint64_t key, const Event& event);
+
+  std::function<void(HttpServer::Task)> post_;
+  std::function<void(const RequestSummary&)> on_finished_;
+  // A sink holds only a key: were it to share the engine, the engine could end up destroyed by its own thread.
+  std::unordered_map<std::uint64_t, Running> running_;
+  std::uint64_t next_key_ = 0;
+};
+
+}  // namespace assay

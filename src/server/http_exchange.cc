@@ -1,0 +1,38 @@
+#include "server/http_exchange.h"
+
+#include "base/error.h"
+
+namespace assay {
+
+void HttpExchange::respond(HttpResponse response) {
+  begin(std::move(response));
+  end();
+}
+
+void HttpExchange::begin(HttpResponse head) {
+  if (closed_) return;
+  ensure(!head_, "a request has one answer");
+  unsent_ = std::exchange(head.body, {});
+  head_ = std::move(head);
+  on_written_();
+}
+
+void HttpExchange::write(std::string_view bytes) {
+  if (closed_ || bytes.empty()) return;
+  unsent_ += bytes;
+  on_written_();
+}
+
+void HttpExchange::end() {
+  if (closed_) return;
+  ended_ = true;
+  on_written_();
+}
+
+void HttpExchange::close() {
+  if (closed_.exchange(true)) return;
+  std::exchange(on_written_, {})();
+  if (const auto action = std::exchange(on_abandoned_, {}); action && !ended_) action();
+}
+
+}  // namespace assay

@@ -1,0 +1,97 @@
+#include "server/json_body.h"
+
+#include <nlohmann/json.hpp>
+#include <unordered_map>
+#include <vector>
+
+#include "base/error.h"
+
+namespace assay {
+namespace {
+
+// The library's own builder searches an ordered object for each new key, and copies its values whenever it grows.
+class Builder {
+ public:
+  Json take() { return std::move(open_.front().values.front()); }
+
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(std::int64_t value) { return add(value); }
+  bool number_unsigned(std::uint64_t value) { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) { return add(value); }
+  bool string(std::string& value) { return add(std::move(value)); }
+  static bool binary(Json::binary_t& /*value*/) { throw Bug("JSON text holds no binary values"); }
+  bool start_array(std::size_t /*size*/) { return open(); }
+  bool start_object(std::size_t /*size*/) { return open(); }
+  bool end_array() { return add(std::move(close().values)); }
+
+  bool key(std::string& name) {
+    open_.back().keys.push_back(std::move(name));
+    return true;
+  }
+
+  bool end_object() {
+    Container container = close();
+    Json::object_t members;
+    members.reserve(container.keys.size());
+    std::unordered_map<std::string_view, Json*> places;
+    for (std::size_t i = 0; i < container.keys.size(); ++i) {
+      Json*& place = places[container.keys[i]];
+      if (place == nullptr) place = &members.emplace_back(container.keys[i], nullptr).second;
+      *place = std::move(container.values[i]);
+    }
+    return add(std::move(members));
+  }
+
+  static bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) {
+    // The library's message opens with its own error number, and may go on to quote any amount of the input.
+    std::string_view cause = error.what();
+    const std::size_t dash = cause.find(" - ");
+    cause.remove_prefix(dash == std::string_view::npos ? cause.find("] ") + 2 : dash + 3);
+    throw InputError("The body is not valid JSON at byte {} ({}); send one JSON object in UTF-8.", position,
+                     cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 120)));
+  }
+
+ private:
+  struct Container {
+    std::vector<std::string> keys;
+    Json::array_t values;
+  };
+
+  bool add(Json value) {
+    if (++count_ > kMaxJsonValues) {
+      throw InputError("The body holds more than {} JSON values; send fewer.", kMaxJsonValues);
+    }
+    open_.back().values.push_back(std::move(value));
+    return true;
+  }
+
+  bool open() {
+    if (open_.size() > kMaxJsonDepth) {
+      throw InputError("The body's JSON is nested more than {} levels deep; flatten it.", kMaxJsonDepth);
+    }
+    open_.emplace_back();
+    return true;
+  }
+
+  Container close() {
+    Container container = std::move(open_.back());
+    open_.pop_back();
+    return container;
+  }
+
+  std::vector<Container> open_{1};  // The first takes the finished value.
+  std::size_t count_ = 0;
+};
+
+}  // namespace
+
+Json parse_json_body(std::string_view text) {
+  Builder builder;
+  Json::sax_parse(text, &builder);
+  Json body = builder.take();
+  if (!body.is_object()) throw InputError("The body is a JSON {}; send one JSON object.", body.type_name());
+  return body;
+}
+
+}  // namespace assay

@@ -1,0 +1,17 @@
+// Reads a request's JSON in time linear in its size, and within limits that keep later recursion and memory bounded.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "base/json.h"
+
+namespace assay {
+
+inline constexpr std::size_t kMaxJsonDepth = 64;
+inline constexpr std::size_t kMaxJsonValues = 2'000'000;
+
+// Throws `InputError` unless `text` is one object. A key that comes twice keeps its first place and its last value.
+Json parse_json_body(std::string_view text);
+
+}  // namespace assay

@@ -1,0 +1,20 @@
+// The routes that tell about the model without running it. Each gives the JSON body of its answer.
+#pragma once
+
+#include <ctime>
+#include <string>
+
+#include "server/field.h"
+#include "server/served_model.h"
+
+namespace assay {
+
+// OpenAI's model object, with the context and the defaults in force.
+std::string describe_model(const ServedModel& model, std::time_t created);
+std::string list_models(const ServedModel& model, std::time_t created);
+
+// In vLLM's shapes. Both throw `FieldError`.
+std::string tokenize(const Field& body, const ServedModel& model);
+std::string detokenize(const Field& body, const ServedModel& model);
+
+}  // namespace assay

@@ -1,0 +1,181 @@
+#include "server/openai_answer.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ctime>
+#include <random>
+#include <span>
+
+#include "server/json_text.h"
+
+namespace assay {
+namespace {
+
+constexpr std::string_view kDone = "data: [DONE]\n\n";
+
+std::string random_id() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());
+}
+
+std::span<const unsigned char> unsigned_bytes(std::string_view text) {
+  return {reinterpret_cast<const unsigned char*>(text.data()), text.size()};
+}
+
+// All that the two shapes share. A chunk of a stream and a whole answer both hold what has come since the last one.
+class OpenAiWriter : public AnswerWriter {
+ public:
+  std::string write(const Event& event) final {
+    text_ += event.text;
+    if (event.token) ++generated_tokens_;
+    const bool has_logprob = options_.logprobs && event.token && event.logprob;
+    if (has_logprob) add_logprobs({*event.token, *event.logprob}, event.top);
+
+    if (!options_.streamed) return event.finish ? envelope(take_choice(event.finish), usage()) : "";
+    if (text_.empty() && !has_logprob && !event.finish) return "";
+    std::string events = chunk(take_choice(event.finish), options_.stream_usage ? "null" : "");
+    if (event.finish && options_.stream_usage) events += chunk("", usage());
+    if (event.finish) events += kDone;
+    return events;
+  }
+
+  std::string write_failure(const ApiError& error) final { return fmt::format("data: {}\n\n{}", error.json(), kDone); }
+
+ protected:
+  OpenAiWriter(AnswerOptions options, std::string_view id_prefix, std::string_view object)
+      : options_(std::move(options)),
+        head_(fmt::format(R"("id":"{}-{}","object":"{}","created":{},"model":{})", id_prefix, random_id(), object,
+                          std::time(nullptr), json_string(options_.model))) {}
+
+  const AnswerOptions& options() const { return options_; }
+
+ private:
+  // The member of a choice that carries `text`, which is JSON.
+  virtual std::string text_member(const std::string& text) = 0;
+  virtual void add_logprobs(Logprob chosen, std::span<const Logprob> top) = 0;
+  virtual std::string take_logprobs() = 0;
+
+  std::string take_choice(std::optional<Finish> finish) {
+    const char* reason = finish == Finish::length ? R"("length")" : R"("stop")";
+    return fmt::format(R"({{"index":0,{},"logprobs":{},"finish_reason":{}}})",
+                       text_member(json_string(std::exchange(text_, {}))), options_.logprobs ? take_logprobs() : "null",
+                       finish ? reason : "null");
+  }
+
+  std::string usage() const {
+    return fmt::format(R"({{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{}}})", options_.prompt_tokens,
+                       generated_tokens_, options_.prompt_tokens + generated_tokens_);
+  }
+
+  std::string envelope(std::string_view choice, std::string_view usage_json) const {
+    return fmt::format(R"({{{},"choices":[{}]{}{}}})", head_, choice, usage_json.empty() ? "" : R"(,"usage":)",
+                       usage_json);
+  }
+
+  std::string chunk(std::string_view choice, std::string_view usage_json) const {
+    return fmt::format("data: {}\n\n", envelope(choice, usage_json));
+  }
+
+  AnswerOptions options_;
+  std::string head_;
+  std::string text_;
+  std::size_t generated_tokens_ = 0;
+};
+
+class ChatWriter final : public OpenAiWriter {
+ public:
+  ChatWriter(AnswerOptions options, std::string_view object) : OpenAiWriter(std::move(options), "chatcmpl", object) {}
+
+ private:
+  std::string text_member(const std::string& text) override {
+    if (!options().streamed) {
+      return fmt::format(R"("message":{{"role":"assistant","content":{},"refusal":null}})", text);
+    }
+    return fmt::format(R"("delta":{{{}"content":{}}})", std::exchange(role_sent_, true) ? "" : R"("role":"assistant",)",
+                       text);
+  }
+
+  void add_logprobs(Logprob chosen, std::span<const Logprob> top) override {
+    std::string alternatives;
+    for (const Logprob& logprob : top) append_item(alternatives, fmt::format("{{{}}}", members(logprob)));
+    append_item(entries_, fmt::format(R"({{{},"top_logprobs":[{}]}})", members(chosen), alternatives));
+  }
+
+  std::string take_logprobs() override {
+    return fmt::format(R"({{"content":[{}],"refusal":null}})", std::exchange(entries_, {}));
+  }
+
+  std::string members(Logprob logprob) const {
+    const std::string_view bytes = options().tokenizer.bytes(logprob.token);
+    return fmt::format(R"("token":{},"logprob":{},"bytes":[{}])", json_string(bytes), json_float(logprob.value),
+                       fmt::join(unsigned_bytes(bytes), ","));
+  }
+
+  bool role_sent_ = false;
+  std::string entries_;
+};
+
+class CompletionWriter final : public OpenAiWriter {
+ public:
+  explicit CompletionWriter(AnswerOptions options) : OpenAiWriter(std::move(options), "cmpl", "text_completion") {}
+
+ private:
+  std::string text_member(const std::string& text) override { return R"("text":)" + text; }
+
+  void add_logprobs(Logprob chosen, std::span<const Logprob> top) override {
+    append_item(tokens_, name(chosen.token));
+    append_item(values_, json_float(chosen.value));
+    append_item(offsets_, std::to_string(characters_));
+    if (!options().tokenizer.is_special(chosen.token)) {
+      characters_ += std::ranges::count_if(unsigned_bytes(options().tokenizer.bytes(chosen.token)),
+                                           [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
+    }
+
+    // The chosen token is always among the alternatives. Of two tokens with one text, the likelier stands for both.
+    std::vector<std::string> names;
+    std::string alternatives;
+    const auto add = [&](Logprob logprob) {
+      std::string key = name(logprob.token);
+      if (std::ranges::find(names, key) != names.end()) return;
+      append_item(alternatives, fmt::format("{}:{}", key, json_float(logprob.value)));
+      names.push_back(std::move(key));
+    };
+    std::ranges::for_each(top, add);
+    add(chosen);
+    append_item(alternatives_, fmt::format("{{{}}}", alternatives));
+  }
+
+  std::string take_logprobs() override {
+    return fmt::format(R"({{"tokens":[{}],"token_logprobs":[{}],"top_logprobs":[{}],"text_offset":[{}]}})",
+                       std::exchange(tokens_, {}), std::exchange(values_, {}), std::exchange(alternatives_, {}),
+                       std::exchange(offsets_, {}));
+  }
+
+  // This shape has no `bytes`, so a token that is part of a character is spelt out.
+  std::string name(Token token) const {
+    const std::string_view bytes = options().tokenizer.bytes(token);
+    if (is_utf8(bytes)) return json_string(bytes);
+    return json_string(fmt::format("bytes:\\x{:02x}", fmt::join(unsigned_bytes(bytes), "\\x")));
+  }
+
+  std::string tokens_;
+  std::string values_;
+  std::string alternatives_;
+  std::string offsets_;
+  std::size_t characters_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<AnswerWriter> chat_writer(AnswerOptions options) {
+  const char* object = options.streamed ? "chat.completion.chunk" : "chat.completion";
+  return std::make_unique<ChatWriter>(std::move(options), object);
+}
+
+std::unique_ptr<AnswerWriter> completion_writer(AnswerOptions options) {
+  return std::make_unique<CompletionWriter>(std::move(options));
+}
+
+}  // namespace assay

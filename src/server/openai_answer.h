@@ -1,0 +1,26 @@
+// Answers in the shapes of OpenAI's two generating routes. Each event is turned into text as it comes, so that the
+// end of a long answer is no more work than its middle.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "server/generation.h"
+#include "text/tokenizer.h"
+
+namespace assay {
+
+struct AnswerOptions {
+  std::string model;
+  Tokenizer tokenizer;
+  std::size_t prompt_tokens = 0;
+  bool logprobs = false;
+  bool streamed = false;
+  bool stream_usage = false;  // A stream ends with a chunk that holds `usage`.
+};
+
+std::unique_ptr<AnswerWriter> chat_writer(AnswerOptions options);
+std::unique_ptr<AnswerWriter> completion_writer(AnswerOptions options);
+
+}  // namespace assay

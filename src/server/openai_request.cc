@@ -1,0 +1,177 @@
+#include "server/openai_request.h"
+
+#include <array>
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "server/chat_prompt.h"
+#include "server/openai_answer.h"
+
+namespace assay {
+namespace {
+
+struct Unsupported {
+  std::string_view field;
+  std::string_view feature;
+};
+
+// Fields of OpenAI, vLLM and llama.cpp that would change the answer. To ignore one would be to answer wrongly.
+constexpr auto kUnsupported = std::to_array<Unsupported>({
+    {"echo", "the prompt in the answer"},
+    {"suffix", "text to be filled in"},
+    {"functions", "the old form of `tools`"},
+    {"audio", "audio output"},
+    {"prompt_logprobs", "the prompt's logprobs"},
+    {"use_beam_search", "beam search"},
+    {"stop_token_ids", "stop tokens"},
+    {"include_stop_str_in_output", "the stop string in the answer"},
+    {"allowed_token_ids", "constrained output"},
+    {"bad_words", "constrained output"},
+    {"structured_outputs", "constrained output"},
+    {"guided_json", "constrained output"},
+    {"guided_regex", "constrained output"},
+    {"guided_choice", "constrained output"},
+    {"guided_grammar", "constrained output"},
+    {"grammar", "constrained output"},
+    {"json_schema", "constrained output"},
+});
+
+// Many clients send every field that they know, with a value that turns it off.
+bool asks_for_something(const Field& field) {
+  if (!field) return false;
+  const Json& value = field.json();
+  return value.is_string() ? !field.text().empty() : value != false && !value.empty();
+}
+
+void refuse_unsupported(const Field& body) {
+  for (const auto& [name, feature] : kUnsupported) {
+    if (const Field field = body[name]; asks_for_something(field)) field.refuse_unsupported(feature);
+  }
+  for (const char* name : {"n", "best_of"}) {
+    if (const Field field = body[name]; field && field.integer(1) > 1) {
+      field.refuse_unsupported("several answers", "send one request for each");
+    }
+  }
+  if (const Field format = body["response_format"]; format && format["type"].text() != "text") {
+    format.refuse_unsupported("constrained output");
+  }
+  // Benchmarks send it together with `ignore_eos`, which keeps its promise.
+  if (const Field field = body["min_tokens"]; field && field.integer(0) > 0 && !body["ignore_eos"].flag()) {
+    field.refuse_unsupported("a least length", "use `ignore_eos`");
+  }
+}
+
+std::vector<std::pair<Token, float>> read_logit_bias(const Field& field) {
+  std::vector<std::pair<Token, float>> biases;
+  for (const auto& [key, value] : field.object().items()) {
+    Token token = 0;
+    const char* end = key.data() + key.size();
+    const auto parsed = std::from_chars(key.data(), end, token);
+    if (parsed.ec != std::errc() || parsed.ptr != end || !value.is_number() || std::abs(value.get<double>()) > 100) {
+      field.refuse(R"(must map token ids to numbers from -100 to 100, as in {"42": -5})");
+    }
+    biases.emplace_back(token, value.get<float>());
+  }
+  return biases;
+}
+
+Sampling read_sampling(const Field& body, Sampling sampling) {
+  const auto read = [&](std::string_view name, float& setting) {
+    if (const Field field = body[name]) setting = field.number();
+  };
+  read("temperature", sampling.temperature);
+  read("top_p", sampling.top_p);
+  read("min_p", sampling.min_p);
+  read("repetition_penalty", sampling.repetition_penalty);
+  read("presence_penalty", sampling.presence_penalty);
+  read("frequency_penalty", sampling.frequency_penalty);
+  if (const Field field = body["top_k"]) {
+    sampling.top_k = static_cast<int>(std::min<std::int64_t>(field.integer(-1), std::numeric_limits<int>::max()));
+  }
+  if (const Field field = body["seed"]) {
+    sampling.seed = field.json().is_number_unsigned() ? field.json().get<std::uint64_t>()
+                                                      : static_cast<std::uint64_t>(field.integer());
+  }
+  if (const Field field = body["logit_bias"]) sampling.logit_bias = read_logit_bias(field);
+  return sampling;
+}
+
+std::vector<std::string> read_stop(const Field& field) {
+  if (field && !field.is_text() && !field.is_array()) field.refuse_type("a string or an array of strings");
+  std::vector<std::string> strings;
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < (field.is_text() ? 1 : field.size()); ++i) {
+    const Field item = field.is_text() ? field : field.at(i);
+    if (item.text().empty()) item.refuse("is an empty string, which would stop every answer at once; leave it out");
+    bytes += strings.emplace_back(item.text()).size();
+    if (bytes > kMaxStopBytes) field.refuse(fmt::format("holds more than {} bytes; send fewer", kMaxStopBytes));
+  }
+  return strings;
+}
+
+// All but the prompt and the logprobs, in which the two routes differ.
+Generation read_shared_fields(const Field& body, const ServedModel& model) {
+  refuse_unsupported(body);
+  if (const Field name = body["model"]; name && !name.is_text()) name.refuse_type("a string");
+  Generation generation{.streamed = body["stream"].flag()};
+  Request& request = generation.request;
+  request.sampling = read_sampling(body, model.sampling_defaults);
+  request.stop = read_stop(body["stop"]);
+  request.ignore_eos = body["ignore_eos"].flag();
+  for (const char* name : {"max_tokens", "max_completion_tokens"}) {
+    if (const Field field = body[name]) request.max_tokens = field.integer(1);
+  }
+  return generation;
+}
+
+AnswerOptions answer_options(const Field& body, const ServedModel& model, const Generation& generation) {
+  return {.model = model.name,
+          .tokenizer = model.tokenizer,
+          .prompt_tokens = generation.request.prompt.size(),
+          .logprobs = generation.request.top_logprobs.has_value(),
+          .streamed = generation.streamed,
+          .stream_usage = body["stream_options"]["include_usage"].flag()};
+}
+
+std::vector<Token> completion_prompt(const Field& body, const ServedModel& model) {
+  Field prompt = body["prompt"];
+  if (prompt.is_array() && prompt.size() > 0 && (prompt.at(0).is_text() || prompt.at(0).is_array())) {
+    if (prompt.size() > 1) prompt.refuse_unsupported("several prompts", "send one request for each");
+    prompt = prompt.at(0);
+  }
+  if (prompt.is_array()) return prompt.tokens(model.engine->options().vocabulary);
+  if (!prompt.is_text()) prompt.refuse_type("a string or an array of token ids");
+  return model.tokenizer.encode(prompt.text(), body["add_special_tokens"].flag(true));
+}
+
+}  // namespace
+
+Generation read_chat_completion(const Field& body, const ServedModel& model) {
+  Generation generation = read_shared_fields(body, model);
+  const Field top = body["top_logprobs"];
+  const int alternatives = top ? static_cast<int>(top.integer(0, kMaxTopLogprobs)) : 0;
+  if (body["logprobs"].flag()) {
+    generation.request.top_logprobs = alternatives;
+  } else if (alternatives > 0) {
+    top.refuse("needs `logprobs` to be true");
+  }
+  generation.request.starts_text = true;
+  generation.request.prompt = chat_prompt(body, model);
+  generation.prompt_field = "messages";
+  generation.writer = chat_writer(answer_options(body, model, generation));
+  return generation;
+}
+
+Generation read_completion(const Field& body, const ServedModel& model) {
+  Generation generation = read_shared_fields(body, model);
+  if (const Field field = body["logprobs"]) {
+    generation.request.top_logprobs = static_cast<int>(field.integer(0, kMaxTopLogprobs));
+  }
+  generation.request.prompt = completion_prompt(body, model);
+  generation.prompt_field = "prompt";
+  generation.writer = completion_writer(answer_options(body, model, generation));
+  return generation;
+}
+
+}  // namespace assay

@@ -1,0 +1,19 @@
+// OpenAI's two generating routes, as mappings onto the engine's request. Both throw `FieldError`; the ranges of the
+// sampling settings and the prompt's length are left for the engine to check.
+#pragma once
+
+#include <cstddef>
+
+#include "server/field.h"
+#include "server/generation.h"
+#include "server/served_model.h"
+
+namespace assay {
+
+// Of all of a request's stop strings together. The engine's thread searches for them after every token.
+inline constexpr std::size_t kMaxStopBytes = 16'000;
+
+Generation read_chat_completion(const Field& body, const ServedModel& model);
+Generation read_completion(const Field& body, const ServedModel& model);
+
+}  // namespace assay

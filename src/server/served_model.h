@@ -1,0 +1,24 @@
+// A model with all that the routes need to serve it. The server's threads share it, and none changes it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/json.h"
+#include "engine/engine.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace assay {
+
+struct ServedModel {
+  std::string name;
+  Tokenizer tokenizer;
+  std::optional<ChatTemplate> chat_template;
+  std::shared_ptr<const Json> template_defaults;  // Already in `chat_template`; here for /v1/models to show.
+  Sampling sampling_defaults;                     // For what a request leaves out.
+  std::shared_ptr<Engine> engine;
+};
+
+}  // namespace assay
