@@ -1,6 +1,7 @@
 // Finds a model on disk or downloads it, in the Hugging Face cache that the Python tools use too.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -16,8 +17,12 @@ struct HubSettings {
   std::string endpoint;
   std::optional<std::string> token;
   bool offline = false;
+  std::optional<std::filesystem::path> certificates;  // A PEM bundle; without one, curl's own default.
+  std::chrono::seconds stall_timeout{30};             // How long a request may go without a byte.
+  std::chrono::milliseconds first_retry_pause{500};   // Doubles with each failure in a row.
 
-  // As huggingface_hub reads them: HF_HOME, HF_HUB_CACHE, HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE.
+  // As huggingface_hub reads them: HF_HOME, HF_HUB_CACHE, XDG_CACHE_HOME, HF_TOKEN or the token file, HF_ENDPOINT,
+  // HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT. Certificates: SSL_CERT_FILE, CURL_CA_BUNDLE, then the system's.
   static HubSettings from_environment();
 };
 
@@ -40,11 +45,13 @@ struct DownloadProgress {
   std::uint64_t total;
 };
 
+// Any hook may be empty. They run on the caller's thread, and what they throw reaches the caller.
 struct ResolveHooks {
   std::function<void(const ModelPreview&)> before_weights;  // May throw, to refuse the download.
   std::function<void(const DownloadProgress&)> on_progress;
   std::function<void(const std::string&)> on_notice;
-  bool refresh = false;  // Asks the hub for its newest revision even when the cache has a whole one.
+  // Asks the hub for its newest revision even when the cache has a whole one, and replaces damaged files.
+  bool refresh = false;
 };
 
 struct ResolvedModel {
@@ -57,9 +64,9 @@ struct ResolvedModel {
 ResolvedModel resolve_model(std::string_view model, const HubSettings& settings, const ResolveHooks& hooks);
 
 struct CachedModel {
-  std::string name;  // As `resolve_model` takes it.
-  std::string revision;
-  std::string format;  // "safetensors" or "gguf".
+  std::string name;      // As `resolve_model` takes it.
+  std::string revision;  // The commit.
+  std::string format;    // "safetensors" or "gguf".
   std::uint64_t bytes;
   std::filesystem::path path;
 };

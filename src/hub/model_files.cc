@@ -1,0 +1,147 @@
+#include "hub/model_files.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/error.h"
+#include "base/json.h"
+
+namespace assay {
+namespace {
+
+// The GGUF files that Assay reads, from the nearest to Q4_K_M to the farthest.
+constexpr std::array<std::string_view, 5> kReadable = {"Q4_0", "Q8_0", "BF16", "F16", "F32"};
+
+std::size_t rank(const GgufEntry& entry) {
+  return std::ranges::find(kReadable, entry.quantisation) - kReadable.begin();
+}
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+// The usual spelling of a word in capitals that names a quantisation, or nothing.
+std::string as_quantisation(std::string_view word) {
+  if (word == "FP16" || word == "FP32") return fmt::format("F{}", word.substr(2));
+  if (word == "F16" || word == "BF16" || word == "F32") return std::string(word);
+  for (const std::string_view prefix : {"Q", "IQ", "TQ", "MXFP", "NVFP"}) {
+    if (word.starts_with(prefix) && word.size() > prefix.size() && is_digit(word[prefix.size()])) {
+      return std::string(word);
+    }
+  }
+  return {};
+}
+
+// The last one counts: "model-bf16-q8_0" is in Q8_0.
+std::string quantisation_in(std::string_view stem) {
+  constexpr std::string_view kWordEnds = "-. ";
+  std::string last;
+  for (std::size_t start = 0; start < stem.size(); ++start) {
+    if (start > 0 && stem[start - 1] != '_' && kWordEnds.find(stem[start - 1]) == kWordEnds.npos) continue;
+    std::string found = as_quantisation(stem.substr(start, stem.find_first_of(kWordEnds, start) - start));
+    if (!found.empty()) last = std::move(found);
+  }
+  return last;
+}
+
+bool is_split(std::string_view stem) {
+  constexpr std::string_view kEnding = "-#####-OF-#####";
+  return stem.size() >= kEnding.size() &&
+         std::ranges::equal(stem.substr(stem.size() - kEnding.size()), kEnding,
+                            [](char c, char pattern) { return pattern == '#' ? is_digit(c) : c == pattern; });
+}
+
+std::string tags_of(const std::vector<GgufEntry>& entries) {
+  constexpr std::size_t kMostShown = 8;
+  std::vector<std::string> tags;
+  for (std::size_t i = 0; i < std::min(entries.size(), kMostShown); ++i) tags.push_back(":" + entries[i].tag);
+  return fmt::format("{}", fmt::join(tags, ", "));
+}
+
+}  // namespace
+
+bool has_safetensors(const FileList& files) {
+  return files.contains(kConfigFile) && (files.contains(kWeightsFile) || files.contains(kShardIndexFile));
+}
+
+bool has_pickle_weights(const FileList& files) {
+  return std::ranges::any_of(files, [](const auto& file) {
+    const std::string& path = file.first;
+    return (path.starts_with("pytorch_model") && path.ends_with(".bin")) || path.ends_with(".pth") ||
+           path.ends_with(".pt");
+  });
+}
+
+std::vector<std::string> read_shard_names(const std::filesystem::path& index) {
+  const Json content = read_json_object(index);
+  const auto shards = content.find("weight_map");
+  if (shards == content.end() || !shards->is_object() || shards->empty()) {
+    throw InputError("{} has no weight_map; use another copy of the model.", index.string());
+  }
+  std::set<std::string> names;
+  for (const Json& shard : *shards) {
+    if (!shard.is_string() || !is_inner_path(shard.get_ref<const std::string&>())) {
+      throw InputError("{} names the shard {:.200}, which is no file inside its folder; use another copy of the model.",
+                       index.string(), shard.is_string() ? to_json_text(shard) : shard.type_name());
+    }
+    names.insert(shard.get<std::string>());
+  }
+  return {names.begin(), names.end()};
+}
+
+bool GgufEntry::readable() const { return !split && (quantisation.empty() || rank(*this) < kReadable.size()); }
+
+std::vector<GgufEntry> gguf_entries(const FileList& files) {
+  std::vector<GgufEntry> entries;
+  std::map<std::string, int> whole_files;
+  for (const auto& [path, file] : files) {
+    const std::filesystem::path upper = upper_case(path);
+    const std::string stem = upper.stem().string();
+    if (upper.extension() != ".GGUF" || stem.find("MMPROJ") != stem.npos) continue;
+    GgufEntry entry{.path = path, .quantisation = quantisation_in(stem), .bytes = file.bytes, .split = is_split(stem)};
+    if (entry.quantisation.empty() && stem.find("IMATRIX") != stem.npos) continue;
+    if (!entry.split) ++whole_files[entry.quantisation];
+    entries.push_back(std::move(entry));
+  }
+  for (GgufEntry& entry : entries) {
+    const bool unique = !entry.quantisation.empty() && whole_files[entry.quantisation] == 1;
+    entry.tag = unique ? entry.quantisation : entry.path;
+  }
+  std::ranges::sort(entries, {}, [](const GgufEntry& entry) { return std::pair(rank(entry), entry.path); });
+  return entries;
+}
+
+GgufEntry choose_gguf(const FileList& files, const ModelName& name) {
+  const std::string tag_quantisation = as_quantisation(upper_case(name.tag));
+  std::vector<GgufEntry> readable;
+  std::vector<GgufEntry> asked_for;
+  for (const GgufEntry& entry : gguf_entries(files)) {
+    if (entry.readable()) readable.push_back(entry);
+    if (name.tag.empty() || name.tag == entry.path ||
+        (!tag_quantisation.empty() && tag_quantisation == entry.quantisation)) {
+      asked_for.push_back(entry);
+    }
+  }
+
+  std::vector<GgufEntry> best;
+  for (const GgufEntry& entry : asked_for) {
+    if (entry.readable() && (best.empty() || rank(entry) == rank(best.front()))) best.push_back(entry);
+  }
+  if (best.size() == 1) return best.front();
+  if (!best.empty()) {
+    throw InputError("{} matches several GGUF files; end the name with one of {}.", name.text(), tags_of(best));
+  }
+
+  std::string mend = fmt::format("use a repository with an unsplit file in one of {}", fmt::join(kReadable, ", "));
+  if (has_safetensors(files)) mend = "leave the tag out to use its safetensors weights, which --quant can quantise";
+  if (!readable.empty()) mend = fmt::format("end the name with one of {}", tags_of(readable));
+  if (asked_for.empty()) throw InputError("{} has no GGUF file for the tag {}; {}.", name.repository, name.tag, mend);
+  if (asked_for.front().split) {
+    throw InputError("{} is split over several GGUF files, which Assay does not read yet; {}.", name.text(), mend);
+  }
+  throw InputError("{} is in {}, which Assay does not read yet; {}.", name.text(), asked_for.front().quantisation,
+                   mend);
+}
+
+}  // namespace assay
