@@ -17,6 +17,7 @@
 namespace assay {
 
 class GgufFile;
+struct TokenizerParts;
 
 class Tokenizer {
  public:
@@ -25,7 +26,7 @@ class Tokenizer {
   static Tokenizer from_gguf(const GgufFile& file);
 
   // For a raw prompt: special tokens in the text are tokens. `add_special` adds what the model puts around every
-  // input, such as BOS.
+  // input, such as BOS. Text that is not UTF-8 is an `InputError`, here and below.
   std::vector<Token> encode(std::string_view text, bool add_special) const;
 
   // For a rendered template: adds nothing, and matches no special token that overlaps the request's spans.
@@ -50,13 +51,12 @@ class Tokenizer {
   std::size_t size() const;
   std::optional<Token> bos() const;
 
-  // The tokens that end an answer according to the tokenizer's own files.
+  // The tokens that end an answer according to the tokenizer's own files. EOS, if they name one, is first.
   const std::vector<Token>& end_tokens() const;
 
  private:
-  struct Parts;
-  explicit Tokenizer(std::shared_ptr<const Parts> parts);
-  std::shared_ptr<const Parts> parts_;
+  explicit Tokenizer(std::shared_ptr<const TokenizerParts> parts);
+  std::shared_ptr<const TokenizerParts> parts_;
 };
 
 }  // namespace assay

@@ -1,0 +1,34 @@
+// Rewrites text before it is split into words, and keeps track of which bytes came from a request.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "text/tokenizer/pattern.h"
+#include "text/tokenizer/traced_text.h"
+
+namespace assay {
+
+struct Normalizer {
+  // Leaves an empty text empty.
+  struct Prepend {
+    std::string text;
+  };
+  struct Replace {
+    Pattern pattern;
+    std::string with;
+  };
+  // NFC, NFD, NFKC or NFKD.
+  struct UnicodeForm {
+    bool composed;
+    bool compatibility;
+  };
+
+  std::vector<std::variant<Prepend, Replace, UnicodeForm>> steps;
+
+  // `input` is valid UTF-8, and so is the result.
+  TracedText apply(TracedView input) const;
+};
+
+}  // namespace assay

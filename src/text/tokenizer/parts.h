@@ -1,0 +1,34 @@
+// What a tokenizer is made of, whichever file it came from. Text passes through the first five parts in their order.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/token.h"
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/vocabulary.h"
+
+namespace assay {
+
+struct TokenizerParts {
+  AddedTokens raw_tokens;
+  Normalizer normalizer;
+  AddedTokens normalized_tokens;
+  PreTokenizer pre_tokenizer;
+  Bpe bpe;
+
+  Vocabulary vocabulary;
+  bool drops_leading_space = false;
+
+  // What goes around a raw prompt.
+  std::vector<Token> before;
+  std::vector<Token> after;
+
+  std::optional<Token> bos;
+  std::vector<Token> end_tokens;
+};
+
+}  // namespace assay
