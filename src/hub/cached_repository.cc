@@ -116,10 +116,11 @@ std::optional<FileList> CachedRepository::whole_safetensors(const std::string& c
 bool CachedRepository::lacks_known_file(const std::string& commit, const FileList& present) const {
   std::ifstream stream(folder_ / "trees" / (commit + ".json"));
   const Json tree = Json::parse(stream, nullptr, /*allow_exceptions=*/false);
-  if (!tree.contains("files")) return false;
   return std::ranges::any_of(kOptionalFiles, [&](const std::string& path) {
+    if (present.contains(path)) return false;
+    if (std::error_code absent; fs::is_symlink(snapshot(commit) / path, absent)) return true;
     // tokenizer_config.json repeats the special tokens, so a snapshot does without their own file.
-    return path != kSpecialTokensFile && tree.at("files").contains(path) && !present.contains(path);
+    return path != kSpecialTokensFile && tree.contains("files") && tree.at("files").contains(path);
   });
 }
 

@@ -125,9 +125,8 @@ fs::path Downloader::fetch(const std::string& path) {
   });
   const fs::path blob = cache_.blobs() / entry.hash;
   if (!is_intact(blob, entry)) {
-    // The damaged copy goes first, so that a pull that stops here does not leave a model that looks whole.
+    // If the pull stops now, the link that leads nowhere marks the snapshot as not whole.
     const bool damaged = fs::remove(blob) || fs::exists(link);
-    fs::remove(link);
     if (damaged) notify(fmt::format("The cached {} is damaged; downloading it again.", path));
     download(path, blob);
   }

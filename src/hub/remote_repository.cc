@@ -134,7 +134,11 @@ void RemoteRepository::fail(const HttpResult& result) const {
         "certificate authorities.",
         hub, result.cause);
   }
-  if (result.fault != HttpResult::Fault::kNone) {
+  if (result.fault == HttpResult::Fault::kAddress) {
+    throw InputError("Cannot follow the address {} or a redirect from it ({}); check HF_ENDPOINT and any proxy.", hub,
+                     result.cause);
+  }
+  if (result.fault == HttpResult::Fault::kNetwork) {
     if (files_.empty()) {
       throw InputError("Cannot reach {} for {} ({}); check the network and HF_ENDPOINT, or name a local model.", hub,
                        repository, result.cause);
@@ -144,7 +148,8 @@ void RemoteRepository::fail(const HttpResult& result) const {
   }
 
   const std::string code = http_.header("X-Error-Code");
-  const std::string message = without_controls(http_.header("X-Error-Message")).substr(0, 200);
+  std::string message = without_controls(http_.header("X-Error-Message").substr(0, 200));
+  message.erase(std::min(message.find(". "), message.size()));  // Its first sentence.
   const std::string answer = fmt::format("HTTP {}{}{}", result.status, message.empty() ? "" : ": ", message);
   const char* token_mend =
       settings_.token ? "check that the token in HF_TOKEN may read it" : "set HF_TOKEN to a token that may read it";
