@@ -2,6 +2,7 @@
 // of threads may share one.
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -16,10 +17,14 @@ class GgufFile;
 
 // A template's text, with the variables that the model's files give it, such as `bos_token`.
 struct TemplateSource {
+  static constexpr std::size_t kLargestText = 1'000'000;  // In bytes.
+
   std::optional<std::string> text;  // None for a model without a template.
   std::string origin;               // For messages: the file that `text` came from.
   std::shared_ptr<const Json> variables;
+  std::optional<std::string> tool_text;  // The template named `tool_use`, which renders the requests that have tools.
 
+  // These throw `InputError` for a file that is malformed.
   static TemplateSource from_folder(const std::filesystem::path& folder);
   static TemplateSource from_gguf(const GgufFile& file);
 
@@ -34,7 +39,8 @@ class ChatTemplate {
   ChatTemplate(const TemplateSource& source, const Json& defaults);
 
   // `messages` is an array, and `variables` an object that overrides the defaults and may hold `tools`. Every string
-  // in the two is marked as the request's. Throws `InputError` when the template refuses them, or passes its limits.
+  // in the two is marked as the request's, but for a message's well-known role, of which some templates build a special
+  // token. Throws `InputError` when the template refuses them, or passes its limits (`jinja::Limits`).
   MarkedText render(const Json& messages, const Json& variables, bool add_generation_prompt) const;
 
  private:
