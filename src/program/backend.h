@@ -6,8 +6,8 @@
 #include <span>
 #include <string>
 
-#include "format/data_type.h"
 #include "program/batch.h"
+#include "program/program.h"
 
 namespace assay {
 
@@ -18,6 +18,9 @@ struct Capacity {
   std::size_t rows = 512;       // In one batch.
   std::size_t logit_rows = 16;  // In one call of `logits`.
 };
+
+// Throws `Bug` unless `batch` fits the capacity, and its ids and positions lie within the Program's tables.
+void validate(const Batch& batch, const Program& program, const Capacity& capacity);
 
 // One thread at a time may use it.
 class Backend {

@@ -85,6 +85,7 @@ void validate(const Program& program) {
   };
 
   ensure(program.weights.at(program.head.weight).columns() == width(program.head.input), "the head fits its input");
+  ensure(program.kv_bytes_per_token(DataType::f32) > 0, "a Program has attention");
   std::vector<bool> written(program.values.size());
   for (const Op& op : program.ops) {
     ensure(std::visit(shapes_agree, op), "an op's shapes agree");

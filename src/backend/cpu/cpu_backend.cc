@@ -1,0 +1,302 @@
+// Compiles a Program into phases for the thread pool. Ops that work row by row are chained into one phase, so that a
+// row passes through them all while it is in the cache, with no barrier between them.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <utility>
+
+#include "backend/backends.h"
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/kv_pool.h"
+#include "backend/cpu/packed_weights.h"
+#include "backend/cpu/products.h"
+#include "backend/value_layout.h"
+#include "base/error.h"
+#include "program/portable_math.h"
+
+namespace assay {
+namespace cpu {
+namespace {
+
+using Worker = ThreadPool::Worker;
+
+// One value, for all rows.
+struct Rows {
+  float* data;
+  std::size_t width;
+  float* operator[](std::size_t row) const { return data + row * width; }
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(Program program, const Capacity& capacity, const Kernels& kernels, std::size_t threads)
+      : pool_(threads),
+        program_(std::move(program)),
+        capacity_(capacity),
+        kernels_(kernels),
+        weights_(program_.weights, pool_),
+        cache_(program_, capacity),
+        layout_(lay_out_values(program_)),
+        values_(layout_.floats_per_row * capacity.rows * sizeof(float)),
+        logits_(capacity.logit_rows * program_.vocabulary() * sizeof(float)),
+        scratch_(threads) {
+    std::size_t cells = 0;
+    for (const Matrix& weight : program_.weights) {
+      cells = std::max(cells, PackedInput{nullptr, weight.columns(), false}.cells_for(capacity.rows));
+    }
+    for (PageBuffer& buffer : inputs_) buffer = PageBuffer(cells * sizeof(InputCell));
+    page_tables_.reserve(capacity.rows);
+
+    for (std::size_t index = 0; index < program_.ops.size(); ++index) {
+      std::visit([&](const auto& op) { compile(op); }, program_.ops[index]);
+      if (index + 1 == layout_.first_output_only_op) keep_output_rows();
+    }
+    end_row_chain();
+  }
+
+  std::string description() const override {
+    return fmt::format("cpu ({}, {} thread{})", kernels_.isa, pool_.size(), pool_.size() == 1 ? "" : "s");
+  }
+
+  void submit(const Batch& batch) override {
+    validate(batch, program_, capacity_);
+    batch_ = &batch;
+    page_tables_.clear();
+    for (const Batch::Span& span : batch.spans) {
+      page_tables_.insert(page_tables_.end(), span.rows, &batch.pages[span.first_page]);
+    }
+    pool_.run([this](Worker& worker) {
+      for (std::size_t index = 0; index < phases_.size(); ++index) {
+        const std::size_t rows = index < first_output_only_phase_ ? batch_->rows() : batch_->output_rows.size();
+        if (rows > 0) phases_[index](worker, rows);
+      }
+    });
+  }
+
+  std::span<float> logits(std::size_t first, std::size_t count) override {
+    ensure(batch_ != nullptr && count <= capacity_.logit_rows && first + count <= batch_->output_rows.size(),
+           "logits were asked for");
+    const Projection head = projection_of(program_.head.weight, nullptr, logits_.data<float>());
+    const Rows input = rows_of(program_.head.input);
+    for (std::size_t i = 0; i < count; ++i) kernels_.pack_input(head.input, i, 0, input[first + i], input.width);
+    const auto job = [&](Worker& worker) { project(kernels_, worker, {&head, 1}, count); };
+    pool_.run(std::ref(job));
+    return {head.output, count * program_.vocabulary()};
+  }
+
+ private:
+  using RowStep = std::function<void(std::size_t row)>;
+  using Phase = std::function<void(Worker&, std::size_t rows)>;
+  enum InputBuffer { kFloatInput, kRoundedInput, kHiddenInput };
+
+  Rows rows_of(ValueId id) const {
+    return {values_.data<float>() + layout_.offsets[id] * capacity_.rows, program_.values[id].width};
+  }
+
+  Projection projection_of(WeightId id, const float* bias, float* output) const {
+    const PackedMatrix& weights = weights_[id];
+    const bool rounded = is_quantized(weights.type);
+    const PageBuffer& buffer = inputs_[rounded ? kRoundedInput : kFloatInput];
+    return {&weights, bias, {buffer.data<InputCell>(), weights.columns, rounded}, output};
+  }
+
+  Projection projection_of(const Affine& map, float* output = nullptr) const {
+    return projection_of(map.weight, map.bias.empty() ? nullptr : map.bias.data(), output);
+  }
+
+  void end_row_chain() {
+    if (row_chain_.empty()) return;
+    phases_.emplace_back([steps = std::exchange(row_chain_, {})](Worker& worker, std::size_t rows) {
+      worker.share(rows, 2 * kPageTokens, [&](std::size_t first, std::size_t last) {
+        for (std::size_t row = first; row < last; ++row) {
+          for (const RowStep& step : steps) step(row);
+        }
+      });
+    });
+  }
+
+  void add_phase(Phase phase) {
+    end_row_chain();
+    phases_.push_back(std::move(phase));
+  }
+
+  // Packs the input once for each form that the projections need.
+  void pack_for(std::span<const Projection> projections, ValueId source) {
+    for (const bool rounded : {false, true}) {
+      const auto user =
+          std::ranges::find(projections, rounded, [](const Projection& each) { return each.input.rounded; });
+      if (user == projections.end()) continue;
+      row_chain_.emplace_back([this, packed = user->input, input = rows_of(source)](std::size_t row) {
+        kernels_.pack_input(packed, row, 0, input[row], input.width);
+      });
+    }
+  }
+
+  // Moves the output rows to the front. They ascend, so none is overwritten before it has moved.
+  void keep_output_rows() {
+    add_phase([this](Worker& worker, std::size_t rows) {
+      if (rows == batch_->output_rows.size()) return;
+      worker.share(layout_.carried.size(), 1, [&](std::size_t index, std::size_t) {
+        const Rows value = rows_of(layout_.carried[index]);
+        for (std::size_t i = 0; i < batch_->output_rows.size(); ++i) {
+          std::memmove(value[i], value[batch_->output_rows[i]], value.width * sizeof(float));
+        }
+      });
+    });
+    first_output_only_phase_ = phases_.size();
+  }
+
+  Rows spare_rows(std::size_t width) { return {spare_.emplace_back(capacity_.rows * width).data(), width}; }
+
+  void compile(const Embed& op) {
+    const Rows output = rows_of(op.output);
+    row_chain_.emplace_back([this, &op, output](std::size_t row) {
+      weights_[op.tokens].decode_row(batch_->tokens[row], {output[row], output.width});
+    });
+    if (!op.positions) return;
+    row_chain_.emplace_back([this, &op, output, place = spare_rows(output.width)](std::size_t row) {
+      weights_[*op.positions].decode_row(batch_->positions[row], {place[row], place.width});
+      kernels_.add(output[row], place[row], output[row], output.width);
+    });
+  }
+
+  void compile(const Norm& op) {
+    row_chain_.emplace_back([this, &op, input = rows_of(op.input), output = rows_of(op.output)](std::size_t row) {
+      kernels_.normalize(op, input[row], output[row], input.width);
+    });
+  }
+
+  void compile(const Add& op) {
+    row_chain_.emplace_back([this, left = rows_of(op.left), right = rows_of(op.right), output = rows_of(op.output)](
+                                std::size_t row) { kernels_.add(left[row], right[row], output[row], output.width); });
+  }
+
+  void compile(const Rope& op) {
+    // The first op with these frequencies works out the rotations for all.
+    const std::size_t pairs = op.frequencies.size();
+    if (!rotations_.contains(op.frequencies)) {
+      const Rows table = rotations_[op.frequencies] = spare_rows(2 * pairs);
+      row_chain_.emplace_back([this, &op, table, pairs](std::size_t row) {
+        for (std::size_t i = 0; i < pairs; ++i) {
+          const Rotation rotation = portable_rotation(static_cast<float>(batch_->positions[row]) * op.frequencies[i]);
+          table[row][i] = rotation.cosine;
+          table[row][pairs + i] = rotation.sine;
+        }
+      });
+    }
+    row_chain_.emplace_back([this, &op, table = rotations_[op.frequencies], input = rows_of(op.input),
+                             output = rows_of(op.output)](std::size_t row) {
+      kernels_.rotate(op, table[row], input[row], output[row], input.width);
+    });
+  }
+
+  void compile(const Linear& op) {
+    std::vector<Projection> projections;
+    projections.reserve(op.projections.size());
+    for (const auto& each : op.projections) projections.push_back(projection_of(each.map, rows_of(each.output).data));
+    pack_for(projections, op.input);
+    add_phase([this, projections](Worker& worker, std::size_t rows) { project(kernels_, worker, projections, rows); });
+  }
+
+  void compile(const Mlp& op) {
+    Projection down = projection_of(op.down, rows_of(op.output).data);
+    down.input.cells = inputs_[kHiddenInput].data<InputCell>();
+    Expansion expansion{op.activation, std::nullopt, projection_of(op.up), down.input};
+    if (op.gate) expansion.gate = projection_of(*op.gate);
+    pack_for(std::array{expansion.up, expansion.gate.value_or(expansion.up)}, op.input);
+    add_phase([this, expansion](Worker& worker, std::size_t rows) { expand(kernels_, worker, expansion, rows); });
+    add_phase([this, down](Worker& worker, std::size_t rows) { project(kernels_, worker, {&down, 1}, rows); });
+  }
+
+  void compile(const Attention& op) {
+    ensure(op.head_width % 16 == 0 && op.head_width <= kMaxHeadWidth, "the kernels take this head width");
+    const std::size_t offset = std::exchange(cache_offset_, cache_offset_ + op.kv_heads * cache_.head_bytes(op));
+    row_chain_.emplace_back([this, &op, offset, key = rows_of(op.key), value = rows_of(op.value)](std::size_t row) {
+      for (std::size_t head = 0; head < op.kv_heads; ++head) {
+        kernels_.store(cache_.head(offset + head * cache_.head_bytes(op), page_tables_[row]), op.head_width,
+                       batch_->positions[row], key[row] + head * op.head_width, value[row] + head * op.head_width);
+      }
+    });
+    add_phase([this, &op, offset](Worker& worker, std::size_t) { attend(op, offset, worker); });
+  }
+
+  // An item is one KV head with up to `kMaxQueries` of the queries of one span that read it.
+  void attend(const Attention& op, std::size_t offset, Worker& worker) {
+    const std::size_t group = op.heads / op.kv_heads;
+    const auto blocks_of = [&](const Batch::Span& span) { return (span.rows * group + kMaxQueries - 1) / kMaxQueries; };
+    std::size_t blocks = 0;
+    for (const Batch::Span& span : batch_->spans) blocks += blocks_of(span);
+    const Rows input = rows_of(op.query), output = rows_of(op.output);
+
+    worker.share(blocks * op.kv_heads, 1, [&](std::size_t item, std::size_t) {
+      const std::size_t kv_head = item / blocks;
+      std::size_t block = blocks - 1 - item % blocks;  // Later rows see more, so they go first.
+      const Batch::Span* span = batch_->spans.data();
+      for (; block >= blocks_of(*span); ++span) block -= blocks_of(*span);
+
+      Query queries[kMaxQueries];
+      const std::size_t first = block * kMaxQueries, count = std::min(kMaxQueries, span->rows * group - first);
+      for (std::size_t i = 0; i < count; ++i) {
+        const std::size_t row = span->first_row + (first + i) / group;
+        const std::size_t channel = (kv_head * group + (first + i) % group) * op.head_width;
+        queries[i] = {input[row] + channel, output[row] + channel, static_cast<std::size_t>(batch_->positions[row])};
+      }
+      kernels_.attend(op, cache_.head(offset + kv_head * cache_.head_bytes(op), &batch_->pages[span->first_page]),
+                      {queries, count}, scratch_[worker.index()]);
+    });
+  }
+
+  ThreadPool pool_;
+  const Program program_;
+  const Capacity capacity_;
+  const Kernels kernels_;
+  const PackedWeights weights_;
+  const KvPool cache_;
+  const ValueLayout layout_;
+
+  PageBuffer values_;
+  PageBuffer inputs_[3];
+  PageBuffer logits_;
+  std::vector<std::vector<float>> spare_;
+  std::vector<AttentionScratch> scratch_;  // For each thread.
+
+  std::vector<Phase> phases_;
+  std::size_t first_output_only_phase_ = 0;
+
+  // Used while compiling.
+  std::vector<RowStep> row_chain_;
+  std::map<std::vector<float>, Rows> rotations_;
+  std::size_t cache_offset_ = 0;
+
+  // The step under way.
+  const Batch* batch_ = nullptr;
+  std::vector<const PageId*> page_tables_;  // For each row.
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const cpu::Kernels& kernels : cpu::available_kernels()) names.emplace_back(kernels.isa);
+  names.emplace_back("scalar");
+  return names;
+}
+
+std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options) {
+  const std::string isa = options.isa.empty() ? instruction_sets().front() : options.isa;
+  if (isa == "scalar") return make_reference_backend(std::move(program), capacity);
+  validate(program);
+  ensure(capacity.logit_rows <= capacity.rows, "a slice of logits is no larger than a batch");
+  for (const cpu::Kernels& kernels : cpu::available_kernels()) {
+    if (kernels.isa == isa)
+      return std::make_unique<cpu::CpuBackend>(std::move(program), capacity, kernels, options.threads);
+  }
+  throw InputError("This machine cannot run --isa {}; choose one of {}.", isa, fmt::join(instruction_sets(), ", "));
+}
+
+}  // namespace assay

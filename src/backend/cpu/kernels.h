@@ -1,0 +1,124 @@
+// The SIMD kernels, as one table for each instruction set. Each gives the bits of its twin in reference/ops.h.
+// None allocates, and none knows of threads: its caller gives every output one owner.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "backend/arithmetic.h"
+#include "backend/cpu/panels.h"
+#include "program/batch.h"
+#include "program/program.h"
+
+namespace assay::cpu {
+
+// A product reads its input in cells of one cache line: 16 floats, or 32 values rounded to 8 bits.
+union alignas(64) InputCell {
+  float floats[16];
+  struct Rounded {
+    std::int8_t codes[kInputBlock];
+    // An integer sum that starts from the bits of `kRoundingShift` is also a float, so one multiply-add with `step`
+    // and `unshift` converts and scales it. Packed codes are unsigned; these starts take their offset back out.
+    float step;
+    float unshift;
+    std::int32_t q8_start;
+    std::int32_t q4_start;
+    std::int32_t q6_starts[2];  // For each half.
+  } rounded;
+};
+
+// The cells of this many tokens are interleaved, so that a tile reads them through one pointer.
+inline constexpr std::size_t kTokenGroup = 12;
+
+// A view of the input of a product.
+struct PackedInput {
+  InputCell* cells;
+  std::size_t columns;
+  bool rounded;  // For quantised weights.
+
+  std::size_t cell_columns() const { return rounded ? kInputBlock : 16; }
+  std::size_t cells_per_token() const { return (columns + cell_columns() - 1) / cell_columns(); }
+  std::size_t cells_for(std::size_t tokens) const {
+    return (tokens + kTokenGroup - 1) / kTokenGroup * kTokenGroup * cells_per_token();
+  }
+
+  // The token's next cell is `kTokenGroup` further on.
+  InputCell* cell(std::size_t token, std::size_t column) const {
+    const std::size_t place = token / kTokenGroup * cells_per_token() + column / cell_columns();
+    return cells + place * kTokenGroup + token % kTokenGroup;
+  }
+};
+
+// Some panels of a matrix, times some tokens of one group.
+struct Product {
+  const PackedMatrix& weights;
+  const float* bias;  // For the whole matrix, or null.
+  std::size_t first_panel;
+  std::size_t last_panel;
+  const InputCell* input;  // The first cell of the group's first token.
+  std::size_t tokens;
+  float* output;  // For the first token and the first row of `first_panel`.
+  std::size_t output_stride;
+};
+
+// One KV head of one layer, for one sequence. Within a page, the head has its keys as [channel][token], so that a
+// vector's lanes are keys, and then its values as [token][channel].
+struct CachedHead {
+  std::byte* base;  // Its place in page 0.
+  std::size_t page_stride;
+  const PageId* pages;
+  DataType type;
+
+  template <class Element>
+  Element* page(std::size_t position) const {
+    return reinterpret_cast<Element*>(base + pages[position / kPageTokens] * page_stride);
+  }
+};
+
+inline constexpr std::size_t kMaxHeadWidth = 256;
+inline constexpr std::size_t kMaxQueries = 48;
+inline constexpr std::size_t kQueryGroup = 6;  // The queries that share each load of K and V.
+
+// One head of one row.
+struct Query {
+  const float* input;
+  float* output;
+  std::size_t position;
+};
+
+// One thread's working memory for `attend`.
+struct alignas(64) AttentionScratch {
+  float queries[kMaxQueries * kMaxHeadWidth];
+  float scores[kQueryGroup][kKeyTile];
+  float tile_sums[kQueryGroup * kMaxHeadWidth];
+  float sums[kMaxQueries * kMaxHeadWidth];
+};
+
+struct Kernels {
+  std::string_view isa;
+
+  // Stores `count` values of one token from `first_column` on, which starts a cell.
+  void (*pack_input)(const PackedInput& input, std::size_t token, std::size_t first_column, const float* values,
+                     std::size_t count);
+  void (*multiply)(const Product& product);
+
+  // These four may write over an input.
+  void (*normalize)(const Norm& op, const float* input, float* output, std::size_t width);
+  // `rotations` holds the cosines, then the sines.
+  void (*rotate)(const Rope& op, const float* rotations, const float* input, float* output, std::size_t width);
+  void (*add)(const float* left, const float* right, float* output, std::size_t width);
+  // values = activation(gate) * values, or activation(values) when `gate` is null.
+  void (*activate)(Activation activation, const float* gate, float* values, std::size_t width);
+
+  void (*store)(const CachedHead& head, std::size_t width, std::size_t position, const float* key, const float* value);
+  // Up to `kMaxQueries` queries that share `head`, by ascending position.
+  void (*attend)(const Attention& op, const CachedHead& head, std::span<const Query> queries,
+                 AttentionScratch& scratch);
+};
+
+// Those that this CPU can run, the best first.
+std::vector<Kernels> available_kernels();
+
+}  // namespace assay::cpu

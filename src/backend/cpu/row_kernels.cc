@@ -1,0 +1,155 @@
+// The kernels that work on one row by itself.
+#include "backend/cpu/targets.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "backend/cpu/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/row_kernels.cc"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/vectors-inl.h"
+
+#if HWY_TARGET & ASSAY_TARGETS
+HWY_BEFORE_NAMESPACE();
+namespace assay::cpu::HWY_NAMESPACE {
+namespace {
+
+void pack_floats(InputCell* cell, const float* values, std::size_t count) {
+  for (std::size_t first = 0; first < count; first += 16, cell += kTokenGroup) {
+    if (count - first >= 16) {
+      std::memcpy(cell->floats, values + first, sizeof cell->floats);
+      continue;
+    }
+    // The padding meets weights of +0, and adding -0 changes no sum.
+    std::fill(std::copy(values + first, values + count, cell->floats), cell->floats + 16, -0.0F);
+  }
+}
+
+void round_block(const float* values, InputCell::Rounded& block) {
+  constexpr std::size_t kVectors = kInputBlock / kLanes;
+  auto largest = hn::Zero(i32);  // Magnitudes order as their bits do, with NaN on top.
+  for (std::size_t i = 0; i < kVectors; ++i) {
+    largest = hn::Max(largest, hn::BitCast(i32, hn::Abs(load_floats(values + i * kLanes))));
+  }
+  const float step = input_step(hn::ReduceMax(i32, largest));
+
+  std::int32_t sums[2] = {};
+  if (step > 0) {
+    const hn::Rebind<std::int8_t, FloatTag> i8;
+    const Floats inverse = hn::Set(f32, 1 / step);
+    for (std::size_t half = 0; half < 2; ++half) {
+      auto sum = hn::Zero(i32);
+      for (std::size_t i = half * 16; i < half * 16 + 16; i += kLanes) {
+        const auto codes = hn::NearestInt(hn::Mul(load_floats(values + i), inverse));
+        hn::StoreU(hn::DemoteTo(i8, codes), i8, block.codes + i);
+        sum = hn::Add(sum, codes);
+      }
+      sums[half] = hn::ReduceSum(i32, sum);
+    }
+  } else {
+    std::memset(block.codes, 0, sizeof block.codes);
+  }
+
+  constexpr auto kStart = std::bit_cast<std::int32_t>(kRoundingShift);
+  block.step = step;
+  block.unshift = -kRoundingShift * step;
+  block.q8_start = kStart - 128 * (sums[0] + sums[1]);
+  block.q4_start = kStart - 8 * (sums[0] + sums[1]);
+  block.q6_starts[0] = kStart - 32 * sums[0];
+  block.q6_starts[1] = kStart - 32 * sums[1];
+}
+
+void pack_input(const PackedInput& input, std::size_t token, std::size_t first_column, const float* values,
+                std::size_t count) {
+  InputCell* cell = input.cell(token, first_column);
+  if (!input.rounded) return pack_floats(cell, values, count);
+  for (std::size_t i = 0; i < count; i += kInputBlock, cell += kTokenGroup) round_block(values + i, cell->rounded);
+}
+
+// `add(sum, values, count)` takes each vector of the run in turn; lanes from `count` on lie past its end.
+template <class Add>
+HWY_INLINE float mean_of(const float* run, std::size_t width, const Add& add) {
+  LaneSum sum;
+  for (std::size_t first = 0; first < width; first += kSumLanes) {
+    ASSAY_UNROLL
+    for (std::size_t part = 0; part < kSumVectors; ++part) {
+      const std::size_t i = first + part * kLanes;
+      if (i < width) sum.parts[part] = add(sum.parts[part], load_floats(run + i, width - i), width - i);
+    }
+  }
+  return sum.fold() / static_cast<float>(width);
+}
+
+void normalize(const Norm& op, const float* input, float* output, std::size_t row_width) {
+  const std::size_t width = op.scale.size();
+  const float* scale = op.scale.data();
+  const float* bias = op.bias.empty() ? nullptr : op.bias.data();
+  for (const float* end = input + row_width; input < end; input += width, output += width) {
+    const auto add = [](Floats sum, Floats x, std::size_t) HWY_ATTR { return hn::Add(sum, x); };
+    const Floats mean = hn::Set(f32, op.kind == NormKind::layer ? mean_of(input, width, add) : 0);
+    const float variance = mean_of(input, width, [&](Floats sum, Floats x, std::size_t count) HWY_ATTR {
+      x = hn::Sub(x, mean);
+      if (count < kLanes) x = hn::IfThenElseZero(hn::FirstN(f32, count), x);
+      return hn::MulAdd(x, x, sum);
+    });
+    const Floats factor = hn::Set(f32, 1 / std::sqrt(variance + op.epsilon));
+    for (std::size_t i = 0; i < width; i += kLanes) {
+      const std::size_t left = width - i;
+      Floats y = hn::Mul(hn::Mul(hn::Sub(load_floats(input + i, left), mean), factor), load_floats(scale + i, left));
+      if (bias != nullptr) y = hn::Add(y, load_floats(bias + i, left));
+      store_floats(y, output + i, left);
+    }
+  }
+}
+
+void rotate(const Rope& op, const float* rotations, const float* input, float* output, std::size_t width) {
+  const std::size_t pairs = op.frequencies.size(), head_width = op.head_width;
+  for (const float* end = input + width; input < end; input += head_width, output += head_width) {
+    for (std::size_t i = 0; i < pairs; i += kLanes) {
+      const std::size_t left = pairs - i;
+      const Floats cosine = load_floats(rotations + i, left), sine = load_floats(rotations + pairs + i, left);
+      const Floats x = load_floats(input + i, left), y = load_floats(input + pairs + i, left);
+      store_floats(hn::Sub(hn::Mul(x, cosine), hn::Mul(y, sine)), output + i, left);
+      store_floats(hn::Add(hn::Mul(y, cosine), hn::Mul(x, sine)), output + pairs + i, left);
+    }
+    for (std::size_t i = 2 * pairs; i < head_width; ++i) output[i] = input[i];
+  }
+}
+
+void add(const float* left, const float* right, float* output, std::size_t width) {
+  for (std::size_t i = 0; i < width; i += kLanes) {
+    store_floats(hn::Add(load_floats(left + i, width - i), load_floats(right + i, width - i)), output + i, width - i);
+  }
+}
+
+void activate(Activation activation, const float* gate, float* values, std::size_t width) {
+  const float* input = gate != nullptr ? gate : values;
+  for (std::size_t i = 0; i < width; i += kLanes) {
+    const Floats x = load_floats(input + i, width - i);
+    Floats z = x;
+    if (activation == Activation::gelu_tanh) {
+      z = hn::Mul(x, hn::MulAdd(hn::Mul(x, x), hn::Set(f32, kGeluCubic), hn::Set(f32, kGeluLinear)));
+    }
+    Floats y = hn::Div(x, hn::Add(hn::Set(f32, 1), exponential(hn::Neg(z))));
+    if (gate != nullptr) y = hn::Mul(y, load_floats(values + i, width - i));
+    store_floats(y, values + i, width - i);
+  }
+}
+
+}  // namespace
+
+void fill_row_kernels(Kernels& table) {
+  table.pack_input = pack_input;
+  table.normalize = normalize;
+  table.rotate = rotate;
+  table.add = add;
+  table.activate = activate;
+}
+
+}  // namespace assay::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

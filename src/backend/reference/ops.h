@@ -1,0 +1,36 @@
+// Each op for one row, in plain scalar code. The order of every sum here is part of the contract: a fast kernel is
+// right when it gives these bits.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "program/program.h"
+
+namespace assay::reference {
+
+// `weights` holds `output.size()` rows of `input.size()` values, as a file stores them. An empty `bias` is none.
+void multiply(DataType type, const std::byte* weights, std::span<const float> bias, std::span<const float> input,
+              std::span<float> output);
+
+void normalize(const Norm& op, std::span<const float> input, std::span<float> output);
+
+void rotate(const Rope& op, std::size_t position, std::span<const float> input, std::span<float> output);
+
+float activate(Activation activation, float x);
+
+// What the cache gives back for `value`.
+float round_for_cache(DataType kv_type, float value);
+
+// One position in the cache: `kv_heads * head_width` values each.
+struct CachedRow {
+  const float* key;
+  const float* value;
+};
+
+// `history` holds every position from 0 to the row's own.
+void attend(const Attention& op, std::span<const float> query, std::span<const CachedRow> history,
+            std::span<float> output);
+
+}  // namespace assay::reference

@@ -1,0 +1,23 @@
+#include "program/backend.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/error.h"
+
+namespace assay {
+
+void validate(const Batch& batch, const Program& program, const Capacity& capacity) {
+  const auto all_below = [](const auto& ids, std::size_t limit) {
+    return std::ranges::all_of(ids, [&](auto id) { return id >= 0 && static_cast<std::size_t>(id) < limit; });
+  };
+  ensure(batch.rows() > 0 && batch.rows() <= capacity.rows, "a batch fits the back end");
+  ensure(all_below(batch.tokens, program.vocabulary()), "tokens lie within the vocabulary");
+  ensure(all_below(batch.positions, program.trained_context), "positions lie within the context");
+  ensure(all_below(batch.pages, capacity.pages), "pages lie within the pool");
+  ensure(all_below(batch.output_rows, batch.rows()) &&
+             std::ranges::adjacent_find(batch.output_rows, std::greater_equal{}) == batch.output_rows.end(),
+         "output rows are rows of the batch, ascending");
+}
+
+}  // namespace assay
