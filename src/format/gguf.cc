@@ -266,6 +266,13 @@ Bytes GgufFile::value(std::string_view key) const {
   return found->second;
 }
 
+GgufFile::Kind GgufFile::kind(std::string_view key) const {
+  const auto tag = Cursor(value(key), path()).read<Tag>();
+  if (tag == Tag::array) return Kind::list;
+  if (tag == Tag::text) return Kind::text;
+  return tag == Tag::flag ? Kind::flag : Kind::number;
+}
+
 std::int64_t GgufFile::integer(std::string_view key) const {
   return Entry{value(key), path(), key}.one(read_integer, "an integer");
 }

@@ -18,6 +18,8 @@ namespace assay {
 
 class GgufFile {
  public:
+  enum class Kind { number, flag, text, list };
+
   explicit GgufFile(const std::filesystem::path& path);
 
   const std::filesystem::path& path() const { return file_->path(); }
@@ -25,6 +27,7 @@ class GgufFile {
 
   std::vector<std::string_view> keys() const;
   bool has(std::string_view key) const;
+  Kind kind(std::string_view key) const;
 
   // Views stay valid for as long as this object does.
   std::int64_t integer(std::string_view key) const;

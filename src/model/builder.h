@@ -1,0 +1,93 @@
+// What a family writes its Program with. Each op's function appends the op and returns its output, a value called
+// `name`. A `module` is a tensor's name without ".weight" or ".bias".
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "model/model.h"
+#include "model/settings.h"
+#include "model/weights.h"
+
+namespace assay {
+
+enum class Bias { none, required, if_stored };
+
+// A projection on its way into the Program, which a family may still slice or reorder.
+struct Dense {
+  Matrix weight;
+  std::vector<float> bias;
+
+  Dense slice_rows(std::size_t first, std::size_t count) const;
+  Dense with_split_rope_pairs(std::size_t head_width) const;
+};
+
+// Names the values and the tensors of one layer. Every family has the values `q`, `k` and `v` (as attention reads
+// them), `attention` and `mlp` (what each adds to the residual stream) and `output`.
+struct Layer {
+  std::string_view list;  // What transformers calls the list of layers.
+  std::size_t index;
+
+  std::string value(std::string_view name) const;
+  Name module(const Name& name) const;
+};
+
+struct Heads {
+  std::size_t count;
+  std::size_t kv_count;
+  std::size_t width;
+};
+
+struct NormShape {
+  NormKind kind;
+  float epsilon;
+  std::size_t width;
+};
+
+// The token table and the head, which are one weight when they are tied.
+struct Vocabulary {
+  WeightId tokens;
+  WeightId head;
+};
+
+class Builder {
+ public:
+  Builder(Settings& settings, Weights& weights) : settings_(settings), weights_(weights) {}
+
+  Settings& settings() { return settings_; }
+  Weights& weights() { return weights_; }
+  void notice(std::string sentence) { model_.notices.push_back(std::move(sentence)); }
+
+  Dense dense(const Name& module, std::size_t outputs, std::size_t inputs, Bias bias);
+  Dense transposed_dense(const Name& module, std::size_t outputs, std::size_t inputs);  // With a bias.
+  WeightId table(const Name& module, std::size_t rows, std::size_t width);
+  Vocabulary vocabulary(const Name& token_module, std::size_t width, bool tied_by_default);
+
+  ValueId embed(std::string name, WeightId tokens, std::optional<WeightId> positions = {});
+  ValueId norm(std::string name, ValueId input, const Name& module, const NormShape& shape);
+  ValueId linear(std::string name, ValueId input, Dense map);
+  std::array<ValueId, 3> linear(std::array<std::string, 3> names, ValueId input, std::array<Dense, 3> maps);
+  ValueId rope(std::string name, ValueId input, std::size_t head_width, std::vector<float> frequencies);
+  ValueId attention(std::string name, std::array<ValueId, 3> qkv, const Heads& heads, float scale, std::size_t window);
+  ValueId mlp(std::string name, ValueId input, Activation activation, std::optional<Dense> gate, Dense up, Dense down);
+  ValueId add(std::string name, ValueId left, ValueId right);
+
+  Model finish(WeightId head, ValueId input, std::size_t trained_context);
+
+ private:
+  ValueId value(std::string name, std::size_t width);
+  std::size_t width_of(ValueId id) const { return model_.program.values[id].width; }
+  WeightId keep(Matrix weight);
+  Affine keep(Dense map);
+
+  Settings& settings_;
+  Weights& weights_;
+  Model model_;
+};
+
+}  // namespace assay

@@ -1,0 +1,78 @@
+#include "model/common_settings.h"
+
+#include <cmath>
+
+namespace assay {
+
+void refuse_foreign_settings(Settings& settings) {
+  for (const char* key : {"quantization_config", "quantization", "compression_config"}) {
+    settings.expect({key}, nullptr, "take the unquantised model with --quant, or a GGUF file");
+  }
+  for (const Name& key : {Name{"num_local_experts", "expert_count"}, Name{"num_experts", "expert_used_count"}}) {
+    settings.expect(key, 0.0, "take a model without experts");
+  }
+  settings.expect({"is_causal", "attention.causal"}, true, "take a model with causal attention");
+  settings.expect({"use_bidirectional_attention"}, false, "take a model with causal attention");
+  settings.expect({"add_cross_attention"}, false, "take a decoder-only model");
+  settings.expect({"per_layer_config"}, nullptr, "take a model whose layers are alike");
+}
+
+Heads read_heads(Settings& settings, const Name& count, const Name& kv_count, const Name& head_width,
+                 std::size_t model_width) {
+  // The shapes of the tensors confirm both defaults.
+  Heads heads{.count = settings.size(count, kMostHeads)};
+  heads.kv_count = settings.size_or(kv_count, kMostHeads, heads.count);
+  heads.width = settings.size_or(head_width, kMostWidth, model_width / heads.count);
+  if (heads.count % heads.kv_count != 0) {
+    throw settings.refusal(kv_count, fmt::format("it must divide the number of heads, {}", heads.count));
+  }
+  if (!settings.has(head_width) && model_width % heads.count != 0) {
+    throw settings.refusal(count, fmt::format("it must divide the model's width, {}", model_width));
+  }
+  if (heads.width % 16 != 0 || heads.width > 256) {
+    throw InputError("{} has attention heads of width {}; take a model where that is a multiple of 16, up to 256.",
+                     settings.source(), heads.width);
+  }
+  settings.expect({.gguf = "attention.value_length"}, static_cast<double>(heads.width),
+                  "take a model whose keys and values have one width");
+  return heads;
+}
+
+float inverse_square_root(std::size_t head_width) {
+  return static_cast<float>(1 / std::sqrt(static_cast<double>(head_width)));
+}
+
+Activation read_activation(Settings& settings, const Name& key, Activation implied) {
+  if (settings.dialect() == Dialect::gguf) return implied;
+  const std::string name = settings.text(key);
+  if (name == "silu" || name == "swish") return Activation::silu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh") return Activation::gelu_tanh;
+  throw settings.refusal(key, "take a model with silu, gelu_new or gelu_pytorch_tanh");
+}
+
+Bias read_bias(Settings& settings, const Name& key) {
+  if (settings.dialect() == Dialect::gguf) return Bias::if_stored;
+  return settings.flag_or(key, false) ? Bias::required : Bias::none;
+}
+
+std::vector<std::size_t> read_windows(Settings& settings, std::size_t layers, std::size_t window,
+                                      std::size_t first_windowed) {
+  const Name key{"layer_types"};
+  std::vector<std::size_t> windows(layers);
+  if (!settings.has(key)) {
+    for (std::size_t layer = first_windowed; layer < layers; ++layer) windows[layer] = window;
+    return windows;
+  }
+  const std::vector<std::string> types = settings.texts(key);
+  if (types.size() != layers) throw settings.refusal(key, fmt::format("it must list {} layers", layers));
+  for (std::size_t layer = 0; layer < layers; ++layer) {
+    if (types[layer] == "sliding_attention" && window != 0) {
+      windows[layer] = window;
+    } else if (types[layer] != "full_attention") {
+      throw settings.refusal(key, "each must be full_attention, or sliding_attention with a sliding_window in use");
+    }
+  }
+  return windows;
+}
+
+}  // namespace assay

@@ -1,0 +1,30 @@
+// Settings that several families read in the same way.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "model/builder.h"
+
+namespace assay {
+
+// Refuses what no family runs, such as experts or weights that another tool has quantised.
+void refuse_foreign_settings(Settings& settings);
+
+// The heads' width is one that the kernels take.
+Heads read_heads(Settings& settings, const Name& count, const Name& kv_count, const Name& head_width,
+                 std::size_t model_width);
+
+float inverse_square_root(std::size_t head_width);
+
+// A GGUF file does not name its activation: its architecture implies one.
+Activation read_activation(Settings& settings, const Name& key, Activation implied);
+
+// config.json has a switch for a bias, while a GGUF file just holds the tensor.
+Bias read_bias(Settings& settings, const Name& key);
+
+// Each layer's `Attention::window`. The layers from `first_windowed` on have one, unless `layer_types` lists them.
+std::vector<std::size_t> read_windows(Settings& settings, std::size_t layers, std::size_t window,
+                                      std::size_t first_windowed);
+
+}  // namespace assay

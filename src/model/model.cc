@@ -1,0 +1,83 @@
+#include "model/model.h"
+
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "format/file_checks.h"
+#include "model/common_settings.h"
+#include "model/families/families.h"
+#include "model/quantize.h"
+
+namespace assay {
+namespace {
+
+const Family& find_family(Dialect dialect, std::string_view name) {
+  std::vector<std::string_view> known;
+  for (const Family& family : kFamilies) {
+    const std::string_view each = dialect == Dialect::gguf ? family.gguf_architecture : family.model_type;
+    if (each.empty()) continue;
+    if (each == name) return family;
+    known.push_back(each);
+  }
+  throw InputError("Assay does not run the model family {}; take a model of one of these: {}.", shown(name),
+                   fmt::join(known, ", "));
+}
+
+Model build(const Family& family, Settings& settings, Weights& weights) {
+  refuse_foreign_settings(settings);
+  Builder builder(settings, weights);
+  if (settings.has({"auto_map.AutoModelForCausalLM"})) {
+    builder.notice(fmt::format("{} names its own model code, which Assay does not run: it runs this as plain {}.",
+                               settings.source(), family.model_type));
+  }
+  Model model = family.build(builder);
+  model.program.family = family.model_type;
+  // config.json also holds settings for training and for other tools. A GGUF architecture's keys are all arithmetic.
+  if (settings.dialect() == Dialect::gguf) settings.refuse_unread("");
+  weights.refuse_unused();
+  return model;
+}
+
+const Family& checked_family(Settings& settings) {
+  const Family& family = find_family(Dialect::transformers, settings.text({"model_type"}));
+  Weights placeholders = Weights::placeholders();
+  build(family, settings, placeholders);
+  return family;
+}
+
+Model load(const Family& family, Settings& settings, Weights weights, const LoadOptions& options) {
+  Model model = build(family, settings, weights);
+  if (options.quantize) quantize(model, *options.quantize);
+  validate(model.program);
+  return model;
+}
+
+}  // namespace
+
+Model load_model(const std::filesystem::path& folder, const LoadOptions& options) {
+  const std::filesystem::path config = folder / "config.json";
+  if (std::error_code error; !std::filesystem::exists(config, error) && !error) {
+    throw InputError("{} has no config.json; name a model's folder, or a .gguf file.", folder.string());
+  }
+  Settings settings(read_json_object(config), config.string());
+  const Family& family = checked_family(settings);
+  return load(family, settings, Weights(read_safetensors_folder(folder), folder.string()), options);
+}
+
+Model load_model(const GgufFile& file, const LoadOptions& options) {
+  const Family& family = find_family(Dialect::gguf, file.text("general.architecture"));
+  Settings settings(file, family.gguf_architecture);
+  Model model = load(family, settings, Weights(file), options);
+  file.release_header();
+  return model;
+}
+
+void check_config(const Json& config_json) {
+  Settings settings(config_json, "The model's config.json");
+  checked_family(settings);
+}
+
+void check_gguf_architecture(std::string_view architecture) { find_family(Dialect::gguf, architecture); }
+
+}  // namespace assay
