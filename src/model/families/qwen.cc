@@ -21,6 +21,8 @@ RotaryDecoder with_window(Settings& settings, RotaryDecoder decoder) {
 }  // namespace
 
 Model build_qwen2(Builder& builder) {
+  // Early converters wrote this key, though it has no meaning for Qwen.
+  builder.settings().ignore({.gguf = "use_parallel_residual"});
   return build_rotary_decoder(builder, with_window(builder.settings(), {.qkv_bias = Bias::required}));
 }
 
