@@ -87,7 +87,7 @@ std::map<Token, Json> collect_added_tokens(const Json& tree, const Json& config,
   return added;
 }
 
-void add_token_rule(Token token, const Json& settings, TokenizerParts& parts) {
+void add_token_rule(Token token, const Json& settings, const Decoder& decoder, TokenizerParts& parts) {
   const AddedTokens::Rule rule{.token = token,
                                .special = parts.vocabulary.is_special(token),
                                .strips_left = flag(settings, "lstrip"),
@@ -97,6 +97,8 @@ void add_token_rule(Token token, const Json& settings, TokenizerParts& parts) {
   if (flag(settings, "normalized", !rule.special)) {
     const TracedText normalized = parts.normalizer.apply({content, std::string(content.size(), kTrusted)});
     parts.normalized_tokens.add(normalized.view().text, rule);
+    // It gives back what it matched, which may start with a space.
+    if (!decoder.byte_level) parts.vocabulary.set_bytes(token, decoder.bytes_of(normalized.view().text));
   } else {
     parts.raw_tokens.add(content, rule);
   }
@@ -115,14 +117,13 @@ TokenizerParts assemble(TokenizerFile file, const Json& config) {
   std::vector<Merge> merges = resolve_merges(file);
   Vocabulary& vocabulary = parts.vocabulary = std::move(file.vocabulary);
   const std::size_t model_size = vocabulary.size();
-  for (const auto& [token, settings] : collect_added_tokens(file.tree, config, vocabulary)) {
-    add_token_rule(token, settings, parts);
-  }
+  const std::map<Token, Json> added = collect_added_tokens(file.tree, config, vocabulary);
   // Tokens added to a byte-level model are plain text: the "é" in one is not the byte 0xE9.
   const auto spelled = static_cast<Token>(decoder.byte_level ? model_size : vocabulary.size());
   for (Token token = 0; token < spelled; ++token) {
     vocabulary.set_bytes(token, decoder.bytes_of(vocabulary.spelling(token)));
   }
+  for (const auto& [token, settings] : added) add_token_rule(token, settings, decoder, parts);
   parts.bpe = Bpe(vocabulary, std::move(merges),
                   {.byte_level = words.byte_level,
                    .byte_fallback = flag(model, "byte_fallback"),
