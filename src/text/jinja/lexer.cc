@@ -14,6 +14,7 @@ namespace {
 using Kind = Lexeme::Kind;
 
 constexpr std::size_t kNowhere = std::string_view::npos;
+constexpr std::size_t kLongestName = 256;  // So that looking one up is one step of work.
 constexpr std::string_view kSymbols[] = {"**", "//", "==", "!=", "<=", ">=", "+", "-", "*", "/", "%", "~", "<",
                                          ">",  "=",  ".",  ",",  ":",  "|",  "(", ")", "[", "]", "{", "}"};
 
@@ -159,6 +160,7 @@ class Lexer {
       if (character != "_" && !is_letter(decode(character)) && !is_digit(decode(character))) break;
       size += character.size();
     }
+    if (size > kLongestName) throw Error("a name passes the limit of {} bytes", kLongestName).at(line_);
     if (size > 0) return emit(Kind::kName, take(size));
     for (const std::string_view symbol : kSymbols) {
       if (accept(symbol)) return emit(Kind::kSymbol, symbol);
