@@ -30,7 +30,7 @@ void check_model(const Json& model) {
   }
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json value = member(model, option);
-    if (!value.is_null() && value != 0 && value != "") throw Refusal::unknown("BPE option", option);
+    if (!value.is_null() && value != 0 && value != Json("")) throw Refusal::unknown("BPE option", option);
   }
 }
 

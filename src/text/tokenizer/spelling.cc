@@ -41,7 +41,8 @@ std::string from_byte_level(std::string_view spelling) {
   for (std::size_t at = 0; at < spelling.size(); ++at) {
     std::size_t letter = static_cast<unsigned char>(spelling[at]);
     if (letter >= 0x80) {
-      const bool two_bytes = (letter & 0xE0) == 0xC0 && ++at < spelling.size() && is_continuation_byte(spelling[at]);
+      ++at;
+      const bool two_bytes = (letter & 0xE0) == 0xC0 && at < spelling.size() && is_continuation_byte(spelling[at]);
       if (!two_bytes) return std::string(spelling);
       letter = ((letter & 0x1F) << 6) | (spelling[at] & 0x3F);
     }

@@ -55,7 +55,7 @@ def _train_bpe(alphabet: list[str], pre_tokenizer: Any, **limits: int) -> Any:
     """Merges cross every boundary, so that a word split in the wrong place gives other ids."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizer
-    trainer = trainers.BpeTrainer(
+    trainer = trainers.BpeTrainer(  # type: ignore[no-untyped-call]
         vocab_size=1500, initial_alphabet=alphabet, max_token_length=12, show_progress=False, **limits
     )
     tokenizer.train_from_iterator([*SAMPLES, *random_texts(0, 200), "a" * 64, "A" * 64, " " * 64], trainer)
