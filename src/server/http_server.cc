@@ -1,4 +1,10 @@
 // The only file that includes Boost, which is slow to compile.
+
+// GCC warns that ThreadSanitizer cannot see Asio's fences. Nothing here rests on them: tasks cross threads under locks.
+#if defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wtsan"
+#endif
+
 #include "server/http_server.h"
 
 #include <boost/asio/as_tuple.hpp>

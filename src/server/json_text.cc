@@ -12,10 +12,6 @@ namespace assay {
 
 std::string json_string(std::string_view text) { return to_json_text(Json(text)); }
 
-bool is_utf8(std::string_view text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::ignore) == json_string(text);
-}
-
 std::string json_float(float value) {
   if (!std::isfinite(value)) return "-9999.0";
   std::string text = fmt::format("{}", value);

@@ -9,9 +9,6 @@ namespace assay {
 // Quoted and escaped. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);
 
-// Whether `json_string` keeps every byte of `text`.
-bool is_utf8(std::string_view text);
-
 // The shortest number that parses back to `value`, directly or by way of a double. JSON has no infinity, so a value
 // that is not finite becomes -9999.0, OpenAI's logprob of an impossible token.
 std::string json_float(float value);

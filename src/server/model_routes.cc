@@ -36,7 +36,7 @@ std::string describe_model(const ServedModel& model, std::time_t created) {
                      model.template_defaults ? to_json_text(*model.template_defaults) : "{}");
 }
 
-std::string list_models(const ServedModel& model, std::time_t created) {
+std::string describe_models(const ServedModel& model, std::time_t created) {
   return fmt::format(R"({{"object":"list","data":[{}]}})", describe_model(model, created));
 }
 

@@ -11,7 +11,7 @@ namespace assay {
 
 // OpenAI's model object, with the context and the defaults in force.
 std::string describe_model(const ServedModel& model, std::time_t created);
-std::string list_models(const ServedModel& model, std::time_t created);
+std::string describe_models(const ServedModel& model, std::time_t created);
 
 // In vLLM's shapes. Both throw `FieldError`.
 std::string tokenize(const Field& body, const ServedModel& model);

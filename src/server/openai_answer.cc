@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <ctime>
+#include <functional>
 #include <random>
 #include <span>
 
 #include "server/json_text.h"
+#include "text/tokenizer/utf8.h"
 
 namespace assay {
 namespace {
@@ -129,8 +131,7 @@ class CompletionWriter final : public OpenAiWriter {
     append_item(values_, json_float(chosen.value));
     append_item(offsets_, std::to_string(characters_));
     if (!options().tokenizer.is_special(chosen.token)) {
-      characters_ += std::ranges::count_if(unsigned_bytes(options().tokenizer.bytes(chosen.token)),
-                                           [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
+      characters_ += std::ranges::count_if(options().tokenizer.bytes(chosen.token), std::not_fn(is_continuation_byte));
     }
 
     // The chosen token is always among the alternatives. Of two tokens with one text, the likelier stands for both.
@@ -156,7 +157,7 @@ class CompletionWriter final : public OpenAiWriter {
   // This shape has no `bytes`, so a token that is part of a character is spelt out.
   std::string name(Token token) const {
     const std::string_view bytes = options().tokenizer.bytes(token);
-    if (is_utf8(bytes)) return json_string(bytes);
+    if (valid_utf8_prefix(bytes) == bytes.size()) return json_string(bytes);
     return json_string(fmt::format("bytes:\\x{:02x}", fmt::join(unsigned_bytes(bytes), "\\x")));
   }
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "server/generation.h"
+#include "server/job.h"
 #include "text/tokenizer.h"
 
 namespace assay {

@@ -111,26 +111,26 @@ std::vector<std::string> read_stop(const Field& field) {
 }
 
 // All but the prompt and the logprobs, in which the two routes differ.
-Generation read_shared_fields(const Field& body, const ServedModel& model) {
+Job read_shared_fields(const Field& body, const ServedModel& model) {
   refuse_unsupported(body);
   if (const Field name = body["model"]; name && !name.is_text()) name.refuse_type("a string");
-  Generation generation{.streamed = body["stream"].flag()};
-  Request& request = generation.request;
+  Job job{.streamed = body["stream"].flag()};
+  Request& request = job.request;
   request.sampling = read_sampling(body, model.sampling_defaults);
   request.stop = read_stop(body["stop"]);
   request.ignore_eos = body["ignore_eos"].flag();
   for (const char* name : {"max_tokens", "max_completion_tokens"}) {
     if (const Field field = body[name]) request.max_tokens = field.integer(1);
   }
-  return generation;
+  return job;
 }
 
-AnswerOptions answer_options(const Field& body, const ServedModel& model, const Generation& generation) {
+AnswerOptions answer_options(const Field& body, const ServedModel& model, const Job& job) {
   return {.model = model.name,
           .tokenizer = model.tokenizer,
-          .prompt_tokens = generation.request.prompt.size(),
-          .logprobs = generation.request.top_logprobs.has_value(),
-          .streamed = generation.streamed,
+          .prompt_tokens = job.request.prompt.size(),
+          .logprobs = job.request.top_logprobs.has_value(),
+          .streamed = job.streamed,
           .stream_usage = body["stream_options"]["include_usage"].flag()};
 }
 
@@ -147,31 +147,31 @@ std::vector<Token> completion_prompt(const Field& body, const ServedModel& model
 
 }  // namespace
 
-Generation read_chat_completion(const Field& body, const ServedModel& model) {
-  Generation generation = read_shared_fields(body, model);
+Job read_chat_completion(const Field& body, const ServedModel& model) {
+  Job job = read_shared_fields(body, model);
   const Field top = body["top_logprobs"];
   const int alternatives = top ? static_cast<int>(top.integer(0, kMaxTopLogprobs)) : 0;
   if (body["logprobs"].flag()) {
-    generation.request.top_logprobs = alternatives;
+    job.request.top_logprobs = alternatives;
   } else if (alternatives > 0) {
     top.refuse("needs `logprobs` to be true");
   }
-  generation.request.starts_text = true;
-  generation.request.prompt = chat_prompt(body, model);
-  generation.prompt_field = "messages";
-  generation.writer = chat_writer(answer_options(body, model, generation));
-  return generation;
+  job.request.starts_text = true;
+  job.request.prompt = chat_prompt(body, model);
+  job.prompt_field = "messages";
+  job.writer = chat_writer(answer_options(body, model, job));
+  return job;
 }
 
-Generation read_completion(const Field& body, const ServedModel& model) {
-  Generation generation = read_shared_fields(body, model);
+Job read_completion(const Field& body, const ServedModel& model) {
+  Job job = read_shared_fields(body, model);
   if (const Field field = body["logprobs"]) {
-    generation.request.top_logprobs = static_cast<int>(field.integer(0, kMaxTopLogprobs));
+    job.request.top_logprobs = static_cast<int>(field.integer(0, kMaxTopLogprobs));
   }
-  generation.request.prompt = completion_prompt(body, model);
-  generation.prompt_field = "prompt";
-  generation.writer = completion_writer(answer_options(body, model, generation));
-  return generation;
+  job.request.prompt = completion_prompt(body, model);
+  job.prompt_field = "prompt";
+  job.writer = completion_writer(answer_options(body, model, job));
+  return job;
 }
 
 }  // namespace assay

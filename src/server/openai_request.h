@@ -5,15 +5,15 @@
 #include <cstddef>
 
 #include "server/field.h"
-#include "server/generation.h"
+#include "server/job.h"
 #include "server/served_model.h"
 
 namespace assay {
 
-// Of all of a request's stop strings together. The engine's thread searches for them after every token.
+// Of all of a request's stop strings together. It bounds the time and memory that their matcher takes.
 inline constexpr std::size_t kMaxStopBytes = 16'000;
 
-Generation read_chat_completion(const Field& body, const ServedModel& model);
-Generation read_completion(const Field& body, const ServedModel& model);
+Job read_chat_completion(const Field& body, const ServedModel& model);
+Job read_completion(const Field& body, const ServedModel& model);
 
 }  // namespace assay

@@ -9,11 +9,11 @@
 
 #include "base/error.h"
 #include "base/overloaded.h"
-#include "server/generations.h"
 #include "server/http_server.h"
 #include "server/json_body.h"
 #include "server/model_routes.h"
 #include "server/openai_request.h"
+#include "server/running_jobs.h"
 
 namespace assay {
 namespace {
@@ -22,7 +22,7 @@ namespace {
 enum class Probe { health, ready };
 using Describe = std::string (*)(const ServedModel&, std::time_t created);
 using Compute = std::string (*)(const Field& body, const ServedModel&);
-using Generate = Generation (*)(const Field& body, const ServedModel&);
+using Generate = Job (*)(const Field& body, const ServedModel&);
 
 struct Route {
   std::string_view path;  // One that ends in a slash takes every path below it.
@@ -40,7 +40,7 @@ struct Route {
 constexpr auto kRoutes = std::to_array<Route>({
     {"/health", Probe::health},
     {"/ready", Probe::ready},
-    {"/v1/models", list_models},
+    {"/v1/models", describe_models},
     {"/v1/models/", describe_model},
     {"/v1/chat/completions", read_chat_completion},
     {"/v1/completions", read_completion},
@@ -66,7 +66,7 @@ HttpResponse unavailable(std::string message, std::string code) {
   return ApiError{.status = 503, .message = std::move(message), .code = std::move(code)}.response();
 }
 
-using Outcome = std::variant<HttpResponse, Generation>;
+using Outcome = std::variant<HttpResponse, Job>;
 
 Outcome read_body(const Route& route, std::string_view text, const ServedModel& model) {
   try {
@@ -91,7 +91,7 @@ struct Server::Parts {
               .port = options.port,
               .handle = std::bind_front(&Parts::handle, this),
               .refuse = [](int status, const std::string& message) { return ApiError{status, message}.response(); }}),
-        generations(http.poster(), std::move(options.on_finished)) {
+        jobs(http.poster(), std::move(options.on_finished)) {
     http.start();
   }
 
@@ -128,14 +128,14 @@ struct Server::Parts {
 
   void read_on_worker(const Route& route, std::string body, const std::shared_ptr<const ServedModel>& model,
                       const std::shared_ptr<HttpExchange>& exchange) {
-    const Generations::Origin origin{std::string(route.path), std::chrono::steady_clock::now(), exchange};
+    const RunningJobs::Origin origin{std::string(route.path), std::chrono::steady_clock::now(), exchange};
     http.run_on_worker([this, &route, body = std::move(body), model, origin] {
       if (origin.exchange->closed()) return;
       const auto outcome = std::make_shared<Outcome>(read_body(route, body, *model));
       http.poster()([this, outcome, model, origin] {
         std::visit(Overloaded{
                        [&](HttpResponse& response) { origin.exchange->respond(std::move(response)); },
-                       [&](Generation& generation) { generations.start(std::move(generation), model->engine, origin); },
+                       [&](Job& job) { jobs.start(std::move(job), model->engine, origin); },
                    },
                    *outcome);
       });
@@ -146,7 +146,7 @@ struct Server::Parts {
   Serving serving;  // Guarded by `mutex`.
   std::atomic<bool> draining = false;
   HttpServer http;
-  Generations generations;
+  RunningJobs jobs;
 };
 
 Server::Server(ServerOptions options) : parts_(std::make_unique<Parts>(std::move(options))) {}

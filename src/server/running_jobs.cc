@@ -1,40 +1,40 @@
-#include "server/generations.h"
+#include "server/running_jobs.h"
 
 namespace assay {
 
-Generations::~Generations() {
+RunningJobs::~RunningJobs() {
   for (const auto& [key, running] : running_) running.engine->cancel(running.id);
 }
 
-void Generations::start(Generation generation, std::shared_ptr<Engine> engine, Origin origin) {
+void RunningJobs::start(Job job, std::shared_ptr<Engine> engine, Origin origin) {
   HttpExchange& exchange = *origin.exchange;
   if (exchange.closed()) return;
   const std::uint64_t key = next_key_++;
-  const std::size_t prompt_tokens = generation.request.prompt.size();
+  const std::size_t prompt_tokens = job.request.prompt.size();
   RequestId id = 0;
   try {
-    id = engine->submit(std::move(generation.request), [this, key, post = post_](Event event) {
+    id = engine->submit(std::move(job.request), [this, key, post = post_](Event event) {
       post([this, key, event = std::move(event)] { deliver(key, event); });
     });
   } catch (const std::exception&) {
     ApiError error = ApiError::from_current_exception();
-    if (error.param == "prompt") error.param = generation.prompt_field;
+    if (error.param == "prompt") error.param = job.prompt_field;
     exchange.respond(error.response());
     return;
   }
 
   // The entry lasts until the answer has ended, and so longer than this action may be called.
   exchange.on_abandoned([engine = engine.get(), id] { engine->cancel(id); });
-  if (generation.streamed) {
+  if (job.streamed) {
     // The second header keeps nginx from holding the stream back.
     exchange.begin(
         {.content_type = "text/event-stream", .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}});
   }
-  running_.emplace(key, Running{std::move(origin), std::move(engine), id, std::move(generation.writer),
-                                generation.streamed, prompt_tokens});
+  running_.emplace(
+      key, Running{std::move(origin), std::move(engine), id, std::move(job.writer), job.streamed, prompt_tokens});
 }
 
-void Generations::deliver(std::uint64_t key, const Event& event) {
+void RunningJobs::deliver(std::uint64_t key, const Event& event) {
   Running& running = running_.at(key);
   HttpExchange& exchange = *running.origin.exchange;
   if (event.token) ++running.generated_tokens;

@@ -1,4 +1,4 @@
-// The generations in flight. It carries each one's events from the engine's thread to its client, and cancels it when
+// The jobs in flight. It carries each one's events from the engine's thread to its client, and cancels it when
 // that client leaves. Only the I/O thread may use it.
 #pragma once
 
@@ -10,31 +10,31 @@
 #include <unordered_map>
 
 #include "engine/engine.h"
-#include "server/generation.h"
 #include "server/http_server.h"
+#include "server/job.h"
 #include "server/server.h"
 
 namespace assay {
 
-class Generations {
+class RunningJobs {
  public:
-  // Where a generation came from.
+  // Where a job came from.
   struct Origin {
     std::string route;
     std::chrono::steady_clock::time_point arrival;
     std::shared_ptr<HttpExchange> exchange;
   };
 
-  Generations(std::function<void(HttpServer::Task)> post, std::function<void(const RequestSummary&)> on_finished)
+  RunningJobs(std::function<void(HttpServer::Task)> post, std::function<void(const RequestSummary&)> on_finished)
       : post_(std::move(post)), on_finished_(std::move(on_finished)) {}
-  Generations(const Generations&) = delete;
-  Generations& operator=(const Generations&) = delete;
+  RunningJobs(const RunningJobs&) = delete;
+  RunningJobs& operator=(const RunningJobs&) = delete;
 
   // Cancels what is still running. The I/O thread must have stopped.
-  ~Generations();
+  ~RunningJobs();
 
   // Answers the origin's exchange, with an error if the engine refuses the request.
-  void start(Generation generation, std::shared_ptr<Engine> engine, Origin origin);
+  void start(Job job, std::shared_ptr<Engine> engine, Origin origin);
 
  private:
   struct Running {

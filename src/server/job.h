@@ -1,5 +1,5 @@
 // What an API dialect makes of a request's body: the engine's request, and a writer for the answer. The server runs
-// every generation alike, so a dialect knows nothing of threads, sockets or cancelling.
+// every job alike, so a dialect knows nothing of threads, sockets or cancelling.
 #pragma once
 
 #include <memory>
@@ -22,7 +22,7 @@ class AnswerWriter {
   virtual std::string write_failure(const ApiError& error) = 0;
 };
 
-struct Generation {
+struct Job {
   Request request;
   bool streamed = false;
   std::string prompt_field;  // The field to blame when the engine refuses the prompt.
