@@ -64,7 +64,7 @@ Value to_message(Heap& heap, const Json& json) {
 
 std::string place_of(const jinja::Error& error) { return error.line > 0 ? fmt::format(" at line {}", error.line) : ""; }
 
-jinja::Syntax parse(std::string_view text, const std::string& name) {
+std::unique_ptr<const jinja::Syntax> parse(std::string_view text, const std::string& name) {
   try {
     if (text.size() > TemplateSource::kLargestText)
       throw jinja::Error("it passes the limit of {}", display_bytes(TemplateSource::kLargestText));
@@ -79,8 +79,8 @@ jinja::Syntax parse(std::string_view text, const std::string& name) {
 }  // namespace
 
 struct ChatTemplate::Parts {
-  jinja::Syntax syntax;
-  std::optional<jinja::Syntax> tool_syntax;
+  std::unique_ptr<const jinja::Syntax> syntax;
+  std::unique_ptr<const jinja::Syntax> tool_syntax;  // Null for most models.
   std::shared_ptr<const Json> model_variables;
   Json defaults;
 };
@@ -89,8 +89,9 @@ ChatTemplate::ChatTemplate(const TemplateSource& source, const Json& defaults) {
   ensure(source.text.has_value(), "only a source with text becomes a template");
   auto parts = std::make_shared<Parts>();
   parts->syntax = parse(*source.text, "chat template in " + source.origin);
-  if (source.tool_text)
+  if (source.tool_text) {
     parts->tool_syntax = parse(*source.tool_text, "tool_use template that goes with " + source.origin);
+  }
   parts->model_variables = source.variables;
   parts->defaults = defaults;
   parts_ = std::move(parts);
@@ -111,7 +112,7 @@ MarkedText ChatTemplate::render(const Json& messages, const Json& variables, boo
     globals.set(Text("add_generation_prompt"), add_generation_prompt);
 
     const bool for_tools = parts_->tool_syntax && !globals.find(Text("tools"))->is<jinja::None>();
-    return jinja::evaluate(for_tools ? *parts_->tool_syntax : parts_->syntax, globals, heap).to_marked_text();
+    return jinja::evaluate(for_tools ? *parts_->tool_syntax : *parts_->syntax, globals, heap).to_marked_text();
   } catch (const jinja::Refusal& refusal) {
     throw InputError("The chat template refuses these messages: {}", without_controls(refusal.what()));
   } catch (const jinja::Error& error) {

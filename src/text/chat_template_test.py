@@ -151,6 +151,10 @@ def test_renders_as_transformers_does(render, text):
     assert result["text"] == oracle(text, MESSAGES, tools=TOOLS, add_generation_prompt=True)
 
 
+def test_a_generator_is_refused_where_python_prints_its_address(render):
+    assert "a generator cannot be printed" in render([{"text": "{{ [1] | reverse }}"}])[0]["error"]
+
+
 @pytest.mark.parametrize(("text", "message"), REFUSED)
 def test_a_fault_is_named_with_its_line(render, text, message):
     assert oracle(text) is None
@@ -185,8 +189,9 @@ LEAVES = {
 RULES = {
     "S": "S + S; A ~ A; S * I; S[I]; S[I:]; S[:I]; S[I:I]; S[::I]; S[I:I:I]; S|trim; S|trim(S); S.strip(S); S.lstrip();"
     "S.rstrip(S); S|upper; S.lower(); S|title; S.title(); S|capitalize; S.replace(S, S); S|replace(S, S, I);"
-    "L|join(S); S.join(L); A|string; A|tojson; D|tojson(indent=I); S|indent(I, A, A); S|reverse; L|first; L|last;"
-    "L|max; L|min(true); S.removeprefix(S); S.removesuffix(S); '%s:%r' % (A, A); 'α{}'.format(A); L[I]",
+    "L|join(S); S.join(L); A|string; A|tojson; D|tojson(indent=I); S|indent(I, A, A); L|first; L|last;"
+    "L|max; L|min(true); S.removeprefix(S); S.removesuffix(S); '%s:%r' % (A, A); 'α{}'.format(A); L[I];"
+    "S|string|reverse",
     "I": "I + I; I - I; I * I; I // I; I % I; A|length; S.find(S); S.rfind(S); S.count(S); L.count(S); N|int; I|abs;"
     "range(I, I, I)|sum; L.index(S); S|int(I)",
     "N": "N + N; N - N; N * N; N / N; N // N; N % N; N|float; -N; N|round(1); I; N|abs",

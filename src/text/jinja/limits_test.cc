@@ -13,7 +13,7 @@ namespace {
 std::string outcome(const std::string& source, const Limits& limits) {
   try {
     Heap heap(limits);
-    return std::string(evaluate(parse(source), Dict(heap), heap).bytes());
+    return std::string(evaluate(*parse(source), Dict(heap), heap).bytes());
   } catch (const Error& error) {
     return error.what();
   }

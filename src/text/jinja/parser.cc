@@ -145,9 +145,9 @@ class StatementParser {
 
 }  // namespace
 
-Syntax parse(std::string_view source) {
-  Syntax syntax;
-  syntax.body = StatementParser(source, syntax).whole();
+std::unique_ptr<const Syntax> parse(std::string_view source) {
+  auto syntax = std::make_unique<Syntax>();
+  syntax->body = StatementParser(source, *syntax).whole();
   return syntax;
 }
 

@@ -1,6 +1,7 @@
 // Parses the part of Jinja that chat templates use. Whatever lies outside it is refused by name.
 #pragma once
 
+#include <memory>
 #include <string_view>
 
 #include "text/jinja/syntax.h"
@@ -8,7 +9,7 @@
 namespace assay::jinja {
 
 // Throws `Error`, with the line.
-Syntax parse(std::string_view source);
+std::unique_ptr<const Syntax> parse(std::string_view source);
 
 // Throws the `Error` for a use of an unknown filter or test.
 [[noreturn]] void refuse_unknown(const Expression& use);

@@ -81,8 +81,8 @@ struct Statement {
 // Owns what the nodes point to. Expressions lie side by side, since a long chain of them has no bound on its depth.
 struct Syntax {
   Syntax() = default;
-  Syntax(Syntax&&) = default;
-  Syntax& operator=(Syntax&&) = default;
+  Syntax(const Syntax&) = delete;
+  Syntax& operator=(const Syntax&) = delete;
 
   Block body;
   std::deque<Expression> expressions;

@@ -119,7 +119,7 @@ void TextBuilder::reserve(std::size_t more) {
   const std::size_t capacity = (2 * old.size()) + more + 32;
   auto* start = static_cast<char*>(heap_.allocate(capacity, 1));
   text_.buffer_ = heap_.make<Text::Buffer>(start, 0U, capacity, std::pmr::vector<MarkedText::Span>(&heap_));
-  text_.bytes_ = {start, 0};
+  text_.bytes_ = {};
   old.for_each_run([this](std::string_view run, Origin origin) { copy(run, origin); });
 }
 
@@ -129,7 +129,7 @@ void TextBuilder::copy(std::string_view bytes, Origin origin) {
   std::memcpy(buffer.start + buffer.size, bytes.data(), bytes.size());
   if (origin == Origin::kRequest) add_span(buffer.from_request, buffer.size, bytes.size());
   buffer.size += bytes.size();
-  text_.bytes_ = {text_.bytes_.data(), text_.size() + bytes.size()};
+  text_.bytes_ = std::string_view(buffer.start, buffer.size).substr(buffer.size - bytes.size() - text_.size());
 }
 
 }  // namespace assay::jinja
