@@ -1,1 +1,33 @@
-int main() { return 2; }
+#include <fmt/format.h>
+
+#include <exception>
+#include <filesystem>
+
+#include "base/display.h"
+#include "base/error.h"
+#include "cli/commands.h"
+
+namespace {
+
+int fail(std::string_view message, int status) {
+  fmt::print(stderr, "assay: {}\n", assay::without_controls(message));
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return assay::run_command_line(argc, argv);
+  } catch (const assay::InputError& error) {
+    return fail(error.what(), 2);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return fail(fmt::format("Cannot use {} ({}); check the path and its permissions.", error.path1().string(),
+                            error.code().message()),
+                2);
+  } catch (const std::bad_alloc&) {
+    return fail("Out of memory; choose a smaller model, or lower --kv-tokens or --batch-tokens.", 2);
+  } catch (const std::exception& error) {
+    return fail(error.what(), 1);
+  }
+}

@@ -1,0 +1,94 @@
+#include <gtest/gtest.h>
+
+#include "backend/backends.h"
+#include "backend/test_program.h"
+#include "base/error.h"
+
+namespace assay::testing {
+namespace {
+
+using enum DataType;
+
+struct Case {
+  const char* name;
+  Shape shape;
+  DataType kv_type = f16;
+  std::size_t longest = 150;
+};
+
+void PrintTo(const Case& each, std::ostream* out) { *out << each.name; }
+
+class CpuBackend : public ::testing::TestWithParam<Case> {};
+
+TEST_P(CpuBackend, GivesTheReferencesBitsForAnyInstructionSetThreadsChunksAndBatchMates) {
+  const TestProgram model(GetParam().shape);
+  const Capacity capacity{GetParam().kv_type, 32, 96, 14};
+  std::mt19937 random(5);
+  const Sequences sequences = random_sequences(random, {GetParam().longest, 1, 17, 33}, GetParam().shape.vocabulary);
+  const auto expected = run_sequences(*make_reference_backend(model.program, capacity), capacity, sequences, 1, 0);
+
+  for (const std::string& isa : instruction_sets()) {
+    if (isa == "scalar") continue;
+    for (const auto& [threads, chunk] : {std::pair{1, 1}, {2, 9}, {3, 200}}) {
+      const auto backend = make_cpu_backend(model.program, capacity, {static_cast<std::size_t>(threads), isa});
+      const auto actual = run_sequences(*backend, capacity, sequences, chunk, chunk);
+      for (std::size_t i = 0; i < sequences.size(); ++i) {
+        EXPECT_EQ(differences(actual[i], expected[i]), 0U) << backend->description() << ", chunks of " << chunk;
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Shapes, CpuBackend,
+    ::testing::Values(
+        Case{"OddWidths", {.types = {f32, bf16, f16}, .width = 37, .inner = 51, .heads = 3, .kv_heads = 1}, f32},
+        Case{"LikeGpt2", {.types = {f16, f32}, .width = 50, .inner = 70, .kv_heads = 4, .like_gpt2 = true}},
+        Case{"ManyTiles", {.types = {bf16}, .heads = 7, .kv_heads = 1, .head_width = 48}, f16, 400},
+        Case{"ShortWindow", {.head_width = 80, .window = 3}}, Case{"LongWindow", {.window = 131}, f32, 400},
+        Case{"Q8", {.types = {q8_0}, .head_width = 128}},
+        Case{"Q4WithBiases", {.types = {q4_0}, .head_width = 32, .like_gpt2 = true}},
+        Case{
+            "Mixed", {.types = {q6_k, q4_0, bf16, q8_0, q6_k}, .width = 256, .inner = 512, .head_width = 64}, f16, 40}),
+    ::testing::PrintToStringParamName());
+
+TEST(CpuBackendFaults, AnOverflowReachesItsOwnLogitsAndNeitherBatchMatesNorLaterUsersOfItsPages) {
+  for (const DataType type : {f32, q8_0}) {
+    TestProgram model({.types = {type}});
+    const Matrix table = model.program.weights[0];
+    std::vector<float> values(table.rows() * table.columns());
+    std::vector<std::byte> bytes(table.bytes());
+    table.read_rows(0, table.rows(), bytes.data());
+    decode(type, bytes.data(), values);
+    values[7 * table.columns()] = INFINITY;
+    model.program.weights.emplace_back(
+        Tensor{"", f32, {table.rows(), table.columns()}, std::as_bytes(std::span(values))});
+    std::get<Embed>(model.program.ops[0]).tokens = model.program.weights.size() - 1;
+
+    const Capacity capacity{f16, 4, 64, 4};
+    const Sequences poisoned{std::vector<Token>(32, 7), std::vector<Token>(32, 9)};
+    const Sequences clean{{1, 2, 3, 4, 5, 6, 8}, std::vector<Token>(32, 9)};
+    const auto expected = run_sequences(*make_reference_backend(model.program, capacity), capacity, clean, 1, 0);
+    for (const std::string& isa : instruction_sets()) {
+      const auto backend = make_cpu_backend(model.program, capacity, {2, isa});
+      const auto first = run_sequences(*backend, capacity, poisoned, 20, 1);
+      EXPECT_TRUE(std::ranges::all_of(first[0], [](float logit) { return std::isnan(logit); })) << isa;
+      EXPECT_EQ(differences(first[1], expected[1]), 0U) << isa;
+      EXPECT_EQ(differences(run_sequences(*backend, capacity, clean, 20, 1)[0], expected[0]), 0U) << isa;
+    }
+  }
+}
+
+TEST(CpuBackendFaults, RefusesAnUnknownInstructionSetAndABatchOutOfRange) {
+  const TestProgram model({});
+  EXPECT_THROW(make_cpu_backend(model.program, {f16, 1}, {1, "mmx"}), InputError);
+  const auto backend = make_cpu_backend(model.program, {f16, 1}, {});
+  for (const auto& [token, page] : {std::pair{259, 0}, {-1, 0}, {0, 1}}) {
+    Batch batch;
+    batch.add_span({&token, 1}, 0, {&page, 1});
+    EXPECT_THROW(backend->submit(batch), Bug);
+  }
+}
+
+}  // namespace
+}  // namespace assay::testing

@@ -1,0 +1,205 @@
+// For tests: Programs with seeded weights in any shape and type, and ways to run them.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <list>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "format/half.h"
+#include "program/backend.h"
+
+namespace assay::testing {
+
+inline std::vector<float> random_floats(std::mt19937& random, std::size_t count, float spread = 1, float mean = 0) {
+  std::normal_distribution<float> normal(mean, spread);
+  std::vector<float> values(count);
+  for (float& value : values) value = normal(random);
+  return values;
+}
+
+// Quantised blocks get random bytes, so that they hold every code, and scales that keep products near 1.
+inline std::vector<std::byte> random_weights(std::mt19937& random, DataType type, std::size_t rows,
+                                             std::size_t columns) {
+  std::vector<std::byte> bytes(rows * bytes_for(type, columns));
+  const float spread = 1 / std::sqrt(static_cast<float>(columns));
+  if (!is_quantized(type)) {
+    encode(type, random_floats(random, rows * columns, spread), bytes.data());
+    return bytes;
+  }
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+  const float typical_code = type == DataType::q8_0 ? 74 : type == DataType::q4_0 ? 4.6F : 1370;
+  std::normal_distribution<float> scales(0, spread / typical_code);
+  for (std::size_t block = 0; block < bytes.size(); block += info(type).block_bytes) {
+    const std::uint16_t scale = narrow_to_f16(scales(random));
+    std::memcpy(&bytes[block + (type == DataType::q6_k ? offsetof(BlockQ6_K, scale) : 0)], &scale, sizeof scale);
+  }
+  return bytes;
+}
+
+struct Shape {
+  std::vector<DataType> types = {DataType::f32};  // The matrices take these in turn.
+  std::size_t width = 64;
+  std::size_t inner = 96;
+  std::size_t heads = 4;
+  std::size_t kv_heads = 2;
+  std::size_t head_width = 16;
+  std::size_t vocabulary = 259;
+  std::size_t layers = 2;
+  std::size_t window = 0;
+  bool like_gpt2 = false;  // Layer norm, biases, learned positions and GELU; else RMS norm, QK norm, RoPE and a gate.
+};
+
+// Owns the bytes that its Program's matrices view.
+class TestProgram {
+ public:
+  explicit TestProgram(Shape program_shape, unsigned seed = 1) : shape_(std::move(program_shape)), random_(seed) {
+    program.family = "test";
+    program.trained_context = 1024;
+    const WeightId table = matrix(shape_.vocabulary, shape_.width);
+    ValueId stream = value(shape_.width);
+    Embed embed{table, std::nullopt, stream};
+    if (shape_.like_gpt2) embed.positions = matrix(program.trained_context, shape_.width);
+    program.ops.emplace_back(embed);
+    for (std::size_t layer = 0; layer < shape_.layers; ++layer) {
+      stream = add(stream, attention(norm(stream, shape_.width)));
+      stream = add(stream, mlp(norm(stream, shape_.width)));
+    }
+    program.head = {table, norm(stream, shape_.width)};
+  }
+  TestProgram(const TestProgram&) = delete;
+  TestProgram& operator=(const TestProgram&) = delete;
+
+  Program program;
+
+ private:
+  ValueId value(std::size_t width) {
+    program.values.push_back({"", width});
+    return program.values.size() - 1;
+  }
+
+  ValueId value_like(ValueId other) { return value(program.values[other].width); }
+
+  WeightId matrix(std::size_t rows, std::size_t columns) {
+    const DataType type = shape_.types[program.weights.size() % shape_.types.size()];
+    program.weights.emplace_back(
+        Tensor{"", type, {rows, columns}, storage_.emplace_back(random_weights(random_, type, rows, columns))});
+    return program.weights.size() - 1;
+  }
+
+  std::vector<float> bias(std::size_t width) { return random_floats(random_, shape_.like_gpt2 ? width : 0, 0.1F); }
+
+  Affine affine(std::size_t rows, std::size_t columns) { return {matrix(rows, columns), bias(rows)}; }
+
+  template <class AnyOp>
+  ValueId emit(AnyOp op) {
+    const ValueId output = op.output;
+    program.ops.emplace_back(std::move(op));
+    return output;
+  }
+
+  ValueId add(ValueId left, ValueId right) { return emit(Add{left, right, value_like(left)}); }
+
+  ValueId norm(ValueId input, std::size_t width) {
+    return emit(Norm{shape_.like_gpt2 ? NormKind::layer : NormKind::rms, 1e-5F, random_floats(random_, width, 0.1F, 1),
+                     bias(width), input, value_like(input)});
+  }
+
+  ValueId place(ValueId heads) {
+    if (shape_.like_gpt2) return heads;
+    std::vector<float> frequencies(shape_.head_width == 48 ? 19 : shape_.head_width / 2);  // One width is partial.
+    for (std::size_t i = 0; i < frequencies.size(); ++i) frequencies[i] = 1.0F / static_cast<float>(1 + i * i * i);
+    return emit(Rope{shape_.head_width, frequencies, norm(heads, shape_.head_width), value_like(heads)});
+  }
+
+  ValueId attention(ValueId input) {
+    const std::size_t all = shape_.heads * shape_.head_width, shared = shape_.kv_heads * shape_.head_width;
+    const ValueId q = value(all), k = value(shared), v = value(shared), output = value(shape_.width);
+    program.ops.emplace_back(Linear{
+        input, {{affine(all, shape_.width), q}, {affine(shared, shape_.width), k}, {affine(shared, shape_.width), v}}});
+    const ValueId mixed = emit(Attention{shape_.heads, shape_.kv_heads, shape_.head_width,
+                                         1 / std::sqrt(static_cast<float>(shape_.head_width)), shape_.window, place(q),
+                                         place(k), v, value(all)});
+    program.ops.emplace_back(Linear{mixed, {{affine(shape_.width, all), output}}});
+    return output;
+  }
+
+  ValueId mlp(ValueId input) {
+    Mlp op{shape_.like_gpt2 ? Activation::gelu_tanh : Activation::silu,
+           std::nullopt,
+           affine(shape_.inner, shape_.width),
+           affine(shape_.width, shape_.inner),
+           input,
+           value_like(input)};
+    if (!shape_.like_gpt2) op.gate = affine(shape_.inner, shape_.width);
+    return emit(op);
+  }
+
+  Shape shape_;
+  std::mt19937 random_;
+  std::list<std::vector<std::byte>> storage_;
+};
+
+using Sequences = std::vector<std::vector<Token>>;
+
+inline Sequences random_sequences(std::mt19937& random, std::initializer_list<std::size_t> lengths,
+                                  std::size_t vocabulary) {
+  Sequences sequences;
+  for (const std::size_t length : lengths) {
+    for (Token& token : sequences.emplace_back(length)) token = static_cast<Token>(random() % vocabulary);
+  }
+  return sequences;
+}
+
+// The logits of every third position of each sequence, one after another. The seed decides how the sequences are cut
+// into chunks of up to `longest_chunk`, which share a batch, and which pages they get.
+inline std::vector<std::vector<float>> run_sequences(Backend& backend, const Capacity& capacity,
+                                                     const Sequences& sequences, std::size_t longest_chunk,
+                                                     unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<PageId> pages(capacity.pages);
+  std::iota(pages.begin(), pages.end(), 0);
+  std::ranges::shuffle(pages, random);
+
+  std::vector<std::vector<float>> results(sequences.size());
+  std::vector<std::size_t> done(sequences.size());
+  for (Batch batch;; batch.clear()) {
+    std::vector<std::size_t> owners;
+    for (std::size_t i = 0, first_page = 0; i < sequences.size(); first_page += pages_for(sequences[i++].size())) {
+      const std::size_t rows =
+          std::min({1 + random() % longest_chunk, sequences[i].size() - done[i], capacity.rows - batch.rows()});
+      if (rows == 0) continue;
+      batch.add_span(std::span(sequences[i]).subspan(done[i], rows), done[i], std::span(pages).subspan(first_page));
+      for (std::size_t row = batch.rows() - rows; row < batch.rows(); ++row) {
+        if (done[i]++ % 3 != 0) continue;
+        batch.output_rows.push_back(static_cast<std::int32_t>(row));
+        owners.push_back(i);
+      }
+    }
+    if (batch.rows() == 0) return results;
+    backend.submit(batch);
+    for (std::size_t first = 0; first < owners.size(); first += capacity.logit_rows) {
+      const std::size_t count = std::min(capacity.logit_rows, owners.size() - first);
+      const std::span<const float> logits = backend.logits(first, count);
+      for (std::size_t i = 0; i < count; ++i) {
+        const auto row = logits.subspan(i * logits.size() / count, logits.size() / count);
+        results[owners[first + i]].insert(results[owners[first + i]].end(), row.begin(), row.end());
+      }
+    }
+  }
+}
+
+// How many values differ in any bit. A NaN, or a value that is missing, differs from everything.
+inline std::size_t differences(std::span<const float> a, std::span<const float> b) {
+  std::size_t count = std::max(a.size(), b.size());
+  for (std::size_t i = 0; i < std::min(a.size(), b.size()); ++i) {
+    count -= a[i] == b[i] && std::bit_cast<std::uint32_t>(a[i]) == std::bit_cast<std::uint32_t>(b[i]) ? 1 : 0;
+  }
+  return count;
+}
+
+}  // namespace assay::testing

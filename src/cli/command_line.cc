@@ -1,0 +1,200 @@
+// Declares every command and flag. This is the one file that includes CLI11, which is slow to compile.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdlib>
+#include <functional>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "cli/commands.h"
+
+namespace assay {
+namespace {
+
+CLI::Validator whole_number(std::size_t least, std::size_t most) {
+  return {[=](std::string& text) {
+            std::size_t value = 0;
+            const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+            if (error != std::errc() || end != text.data() + text.size() || value < least || value > most) {
+              return fmt::format("'{}' is not a whole number from {} to {}", text, least, most);
+            }
+            text = std::to_string(value);  // CLI11 would take a leading zero for octal.
+            return std::string();
+          },
+          ""};
+}
+
+template <class Value>
+CLI::Option* add_count(CLI::App& command, const std::string& name, Value& value, std::size_t least, std::size_t most,
+                       const std::string& help) {
+  return command.add_option(name, value, help)->transform(whole_number(least, most))->type_name("N");
+}
+
+template <class Target>
+CLI::Option* add_type(CLI::App& command, const std::string& name, Target& target, const std::vector<DataType>& types,
+                      const std::string& help) {
+  std::vector<std::string> names;
+  names.reserve(types.size());
+  for (const DataType type : types) names.emplace_back(info(type).name);
+  const auto set = [&target, types, names](const std::string& chosen) {
+    target = types[std::ranges::find(names, chosen) - names.begin()];
+  };
+  return command.add_option_function<std::string>(name, set, help)
+      ->transform(CLI::IsMember(names, CLI::ignore_case))
+      ->type_name("TYPE");
+}
+
+void add_model(CLI::App& command, std::string& model, std::optional<DataType>& quant) {
+  command.add_option("MODEL", model, "A Hugging Face id (org/name[@REVISION][:Q8_0]), a folder or a .gguf file")
+      ->required();
+  add_type(command, "--quant", quant, {DataType::q8_0, DataType::q4_0}, "Quantise the weights as they load");
+}
+
+constexpr std::size_t kMostTokens = 1 << 30;
+
+void add_model_options(CLI::App& command, ModelOptions& options) {
+  add_model(command, options.model, options.quant);
+  add_type(command, "--kv-type", options.kv_type, {DataType::f32, DataType::f16}, "How the KV cache is stored")
+      ->default_str("f16");
+  add_count(command, "--threads", options.threads, 1, 1024, "CPU threads [the physical cores that may be used]");
+  command.add_option("--isa", options.isa, "scalar, avx2, avx512, avx512-vnni or neon [the best that the CPU has]");
+  add_count(command, "--batch-tokens", options.batch_tokens, 1, 16384, "The most tokens in one step")
+      ->capture_default_str();
+}
+
+void add_answer_options(CLI::App& command, ModelOptions& model, AnswerOptions& options) {
+  add_count(command, "--ctx", model.context, 2, kMostTokens, "Tokens a request [the trained length, cut to the pool]");
+  add_count(command, "--kv-tokens", model.kv_tokens, 2, kMostTokens, "The shared KV pool [half of the free memory]");
+  command.add_option("--chat-template", options.chat_template, "A Jinja template in place of the model's")
+      ->type_name("FILE");
+  command.add_option("--chat-template-kwargs", options.chat_template_kwargs, "Template variables, as a JSON object")
+      ->type_name("JSON");
+  const char* group = "Sampling defaults";
+  command.add_flag("--no-generation-config", options.no_generation_config, "Ignore the model's own sampling defaults")
+      ->group(group);
+  command.add_option("--temperature", options.temperature, "0 is greedy")->group(group);
+  command.add_option("--top-k", options.top_k, "0 turns it off")->group(group);
+  command.add_option("--top-p", options.top_p, "1 turns it off")->group(group);
+  command.add_option("--min-p", options.min_p, "0 turns it off")->group(group);
+  command.add_option("--repetition-penalty", options.repetition_penalty, "1 turns it off")->group(group);
+  command.add_option("--presence-penalty", options.presence_penalty, "0 turns it off")->group(group);
+  command.add_option("--frequency-penalty", options.frequency_penalty, "0 turns it off")->group(group);
+}
+
+void set_unless_given(CLI::Option& option, const std::string& value, std::string_view source) {
+  if (option.count() > 0) return;
+  try {
+    option.add_result(value)->run_callback();
+  } catch (const CLI::Error& error) {
+    throw InputError("{} has a bad value ({}); mend or remove it.", source, error.what());
+  }
+}
+
+bool is_setting(const CLI::Option* option) { return !option->get_lnames().empty() && !option->check_lname("help"); }
+
+void apply_environment(CLI::App& command) {
+  for (CLI::Option* option : command.get_options(is_setting)) {
+    std::string name = "ASSAY_" + option->get_lnames().front();
+    for (char& letter : name) letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+    const char* value = std::getenv(name.c_str());
+    // Kubernetes sets ASSAY_PORT=tcp://... in every pod near a Service that is named assay.
+    if (value == nullptr || *value == '\0' || std::string_view(value).starts_with("tcp://")) continue;
+    set_unless_given(*option, value, name);
+  }
+}
+
+// One file may serve several commands, so a key that only another command has is passed over.
+void apply_file(CLI::App& app, CLI::App& command, const std::string& path) {
+  const MappedFile file(path);
+  std::istringstream text(std::string(file.text().substr(file.text().starts_with("\xEF\xBB\xBF") ? 3 : 0)));
+  for (const CLI::ConfigItem& item : CLI::ConfigTOML().from_config(text)) {
+    if (item.name == "++" || item.name == "--") continue;  // CLI11's marks around a section.
+    std::string flag = "--" + item.fullname();
+    std::ranges::replace(flag, '_', '-');
+    const auto has_flag = [&](CLI::App* each) { return each->get_option_no_throw(flag) != nullptr; };
+    if (app.get_subcommands(has_flag).empty() || flag == "--help" || flag == "--config") {
+      throw InputError("{} sets '{}', which is no flag; write lines such as port = 8080, outside any section.", path,
+                       item.fullname());
+    }
+    if (item.inputs.size() != 1) throw InputError("{} in {} takes one value; put text in quotes.", item.name, path);
+    if (has_flag(&command)) {
+      set_unless_given(*command.get_option(flag), item.inputs.front(), fmt::format("{} in {}", item.name, path));
+    }
+  }
+}
+
+}  // namespace
+
+int run_command_line(int argc, const char* const* argv) {
+  CLI::App app("Assay runs open language models, with the same answer under any load.", "assay");
+  app.set_version_flag("--version", "assay " ASSAY_VERSION);
+  app.footer("Each flag can also be set as ASSAY_NAME_OF_FLAG, or in the TOML file that --config names.");
+  app.require_subcommand(0, 1);
+  app.option_defaults()->take_last();
+
+  std::map<const CLI::App*, std::function<int()>> actions;
+  std::string config;
+  const auto add_command = [&](const char* name, const char* help, auto action, const auto& options) -> CLI::App& {
+    CLI::App* command = app.add_subcommand(name, help);
+    command->add_option("--config", config, "A TOML file of flags")->type_name("FILE");
+    actions[command] = [action, &options] { return action(options); };
+    return *command;
+  };
+
+  ServeOptions serving;
+  CLI::App& server = add_command("serve", "Serve a model over OpenAI's API", serve, serving);
+  server.add_option("--host", serving.host, "The address to listen on")->capture_default_str();
+  add_count(server, "--port", serving.port, 0, 65535, "0 takes any free one")->capture_default_str();
+  server.add_option("--alias", serving.alias, "The model's name in the API");
+  add_count(server, "--lanes", serving.model.lanes, 1, 4096, "Requests that run at once")->capture_default_str();
+  add_model_options(server, serving.model);
+  add_answer_options(server, serving.model, serving.answers);
+
+  ChatOptions chatting;
+  CLI::App& talk = add_command("chat", "Talk with a model in the terminal", chat, chatting);
+  talk.add_option("-p,--prompt", chatting.prompt, "Answer this once, and exit");
+  talk.add_option("--system", chatting.system, "The system message");
+  add_count(talk, "--max-tokens", chatting.max_tokens, 1, kMostTokens, "The longest answer");
+  add_count(talk, "--seed", chatting.seed, 0, SIZE_MAX, "Makes the answers repeatable");
+  add_model_options(talk, chatting.model);
+  add_answer_options(talk, chatting.model, chatting.answers);
+
+  BenchOptions benching;
+  CLI::App& timer = add_command("bench", "Measure prefill and decode speed", bench, benching);
+  add_count(timer, "--prefill", benching.prefill, 0, kMostTokens, "Tokens of prompt; 0 skips it")
+      ->capture_default_str();
+  add_count(timer, "--decode", benching.decode, 0, kMostTokens, "Tokens to generate; 0 skips it")
+      ->capture_default_str();
+  add_count(timer, "--repeat", benching.repeat, 1, 1000, "Timed runs of each")->capture_default_str();
+  timer.add_flag("--json", benching.json, "Print JSON");
+  add_model_options(timer, benching.model);
+
+  PullOptions pulling;
+  CLI::App& download = add_command("pull", "Download a model, or check and update the cached one", pull, pulling);
+  add_model(download, pulling.model, pulling.quant);
+  download.add_flag("--skip-checks", pulling.skip_checks, "Download even what this machine cannot run");
+  download.add_flag("--json", pulling.json, "Print JSON");
+
+  ListOptions listing;
+  add_command("list", "Show the models on disk", list, listing).add_flag("--json", listing.json, "Print JSON");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    throw InputError("{}; see `assay {}--help`.", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + " ");
+  }
+  if (app.get_subcommands().empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return 2;
+  }
+  CLI::App& command = *app.get_subcommands().front();
+  apply_environment(command);
+  if (!config.empty()) apply_file(app, command, config);
+  return actions.at(&command)();
+}
+
+}  // namespace assay

@@ -1,0 +1,119 @@
+#include "cli/download.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <nlohmann/json.hpp>
+
+#include "base/display.h"
+#include "base/error.h"
+#include "base/machine.h"
+#include "cli/log.h"
+#include "cli/memory_plan.h"
+#include "model/model.h"
+
+namespace assay {
+namespace {
+
+// A bar on a terminal, and a log line every few seconds elsewhere.
+class ProgressDisplay {
+ public:
+  ProgressDisplay() = default;
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+  ~ProgressDisplay() { erase_bar(); }
+
+  void show(const DownloadProgress& progress) {
+    const Clock::time_point now = Clock::now();
+    if (progress.file != file_ || progress.done < first_byte_) {
+      file_ = progress.file;
+      first_byte_ = progress.done;
+      started_ = last_shown_ = now;
+      finished_ = false;
+    }
+    const std::string sizes = fmt::format("{} of {}", display_bytes(progress.done), display_bytes(progress.total));
+    if (progress.done >= progress.total) {
+      erase_bar();
+      if (!std::exchange(finished_, true))
+        log_info(fmt::format("Downloaded {} ({})", file_, display_bytes(progress.done)));
+      return;
+    }
+    if (now - last_shown_ < std::chrono::milliseconds(on_terminal_ ? 100 : 5000)) return;
+    last_shown_ = now;
+    const double seconds = std::chrono::duration<double>(now - started_).count();
+    const auto rate = static_cast<std::uint64_t>(static_cast<double>(progress.done - first_byte_) / seconds);
+    const std::string figures = fmt::format("{}, {}/s", sizes, display_bytes(rate));
+    if (!on_terminal_) return log_info(fmt::format("Downloading {}: {}", file_, figures));
+
+    constexpr std::size_t kCells = 20;
+    winsize window{};
+    const std::size_t columns =
+        ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
+    const std::string bar(kCells * progress.done / progress.total, '#');
+    const std::string line = fmt::format("[{:<{}}] {}  {}", bar, kCells, figures, without_controls(file_));
+    fmt::print(stderr, "\r{:.{}}\x1b[K", line, columns - 1);
+    bar_is_up_ = true;
+  }
+
+  void erase_bar() {
+    if (std::exchange(bar_is_up_, false)) std::fputs("\r\x1b[K", stderr);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  const bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  std::string file_;
+  std::uint64_t first_byte_ = 0;
+  Clock::time_point started_;
+  Clock::time_point last_shown_;
+  bool finished_ = false;
+  bool bar_is_up_ = false;
+};
+
+void check_preview(const std::string& model, const ModelPreview& preview, std::optional<DataType> quant) {
+  std::uint64_t needed = preview.weight_bytes;
+  std::vector<Alternative> alternatives;
+  if (preview.config) {
+    const Json config = read_json_object(*preview.config);
+    check_config(config);
+    const Json stored = config.value("dtype", config.value("torch_dtype", Json()));
+    const std::uint64_t values = preview.weight_bytes / (stored == "bfloat16" || stored == "float16" ? 2 : 4);
+    for (const DataType type : {DataType::q8_0, DataType::q4_0}) {
+      alternatives.push_back({fmt::format("--quant {}", info(type).name), bytes_for(type, values)});
+    }
+    if (quant) needed = bytes_for(*quant, values);
+  } else if (const auto architecture = gguf_architecture(preview.gguf_first_bytes)) {
+    check_gguf_architecture(*architecture);
+  }
+  for (const auto& [tag, bytes] : preview.gguf_choices) {
+    alternatives.push_back({fmt::format("{}:{}", model.substr(0, model.find(':')), tag), bytes});
+    // A GGUF file that is quantised as it loads becomes as large as its sibling of that type.
+    const auto same_letter = [](char a, char b) { return std::tolower(a) == b; };
+    if (quant && std::ranges::equal(tag, info(*quant).name, same_letter)) needed = std::min(needed, bytes);
+  }
+  check_weights_fit(model, needed, alternatives, available_memory());
+}
+
+}  // namespace
+
+ResolvedModel find_or_download(const std::string& model, const DownloadOptions& options) {
+  ProgressDisplay display;
+  const ResolveHooks hooks{
+      .before_weights =
+          [&](const ModelPreview& preview) {
+            if (options.check) check_preview(model, preview, options.quant);
+          },
+      .on_progress = [&](const DownloadProgress& progress) { display.show(progress); },
+      .on_notice =
+          [&](const std::string& notice) {
+            display.erase_bar();
+            log_warning(notice);
+          },
+      .refresh = options.refresh,
+  };
+  return resolve_model(model, HubSettings::from_environment(), hooks);
+}
+
+}  // namespace assay

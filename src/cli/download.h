@@ -1,0 +1,20 @@
+// Resolves a model's name for a command, with a progress bar and with the checks that spare a useless download.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "format/data_type.h"
+#include "hub/hub.h"
+
+namespace assay {
+
+struct DownloadOptions {
+  std::optional<DataType> quant;  // How the weights will be held, for the memory check.
+  bool check = true;
+  bool refresh = false;
+};
+
+ResolvedModel find_or_download(const std::string& model, const DownloadOptions& options);
+
+}  // namespace assay

@@ -1,0 +1,40 @@
+// Whether a model fits, and how large its KV pool and context are. Pure functions of sizes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "cli/commands.h"
+
+namespace assay {
+
+// Another way to load the same model.
+struct Alternative {
+  std::string how;  // Such as "--quant q8_0".
+  std::uint64_t bytes;
+};
+
+// Throws `InputError` unless the weights and a step's working memory fit. It names the largest alternative that does.
+void check_weights_fit(const std::string& model, std::uint64_t weight_bytes, std::span<const Alternative> alternatives,
+                       std::uint64_t available);
+
+struct ModelSizes {
+  std::uint64_t weight_bytes;
+  std::uint64_t kv_bytes_per_token;
+  std::size_t trained_context;
+};
+
+struct PoolPlan {
+  std::size_t pages;
+  std::string pool_reason;
+  std::size_t context;
+  std::string context_reason;
+};
+
+// The weights fit. Throws `InputError` for a --ctx or --kv-tokens that cannot be met.
+PoolPlan plan_pool(const ModelSizes& sizes, const ModelOptions& options, std::uint64_t available);
+
+}  // namespace assay

@@ -1,0 +1,46 @@
+#include "cli/memory_plan.h"
+
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+
+namespace assay {
+namespace {
+
+constexpr std::uint64_t kGB = 1'000'000'000;
+constexpr ModelSizes kModel{5 * kGB, 100'000, 32768};
+
+TEST(MemoryPlan, NamesTheLargestAlternativeThatFits) {
+  const Alternative alternatives[] = {{"--quant q4_0", 4 * kGB}, {"--quant q8_0", 8 * kGB}};
+  const auto message = [&](std::uint64_t available) -> std::string {
+    try {
+      check_weights_fit("m", 16 * kGB, alternatives, available);
+      return "fits";
+    } catch (const InputError& error) {
+      return error.what();
+    }
+  };
+  EXPECT_EQ(message(17 * kGB), "fits");
+  EXPECT_EQ(message(9 * kGB), "m needs 16.4 GB of memory, but 9.0 GB is free; use --quant q8_0, which needs 8.3 GB.");
+  EXPECT_NE(message(5 * kGB).find("--quant q4_0"), std::string::npos);
+  EXPECT_NE(message(kGB).find("smaller model"), std::string::npos);
+}
+
+TEST(MemoryPlan, ThePoolIsHalfOfWhatIsLeftOrWhatTheLanesCanFill) {
+  const PoolPlan tight = plan_pool(kModel, {}, 8'400'000'000);
+  EXPECT_EQ(tight.pages, 1000U);
+  EXPECT_EQ(tight.context, 16000U);
+  const PoolPlan roomy = plan_pool(kModel, {.lanes = 2}, 100 * kGB);
+  EXPECT_EQ(roomy.pages, 4096U);
+  EXPECT_EQ(roomy.context, 32768U);
+  EXPECT_EQ(plan_pool(kModel, {.context = 24000}, 8'400'000'000).pages, 1500U);
+}
+
+TEST(MemoryPlan, RefusesWhatCannotBeMet) {
+  EXPECT_THROW(plan_pool(kModel, {.context = 32769}, 100 * kGB), InputError);
+  EXPECT_THROW(plan_pool(kModel, {.kv_tokens = 100'000}, 8 * kGB), InputError);
+  EXPECT_THROW(plan_pool(kModel, {.kv_tokens = 64, .context = 65}, 8 * kGB), InputError);
+}
+
+}  // namespace
+}  // namespace assay

@@ -1,0 +1,79 @@
+#include "cli/model_files.h"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "base/error.h"
+
+namespace assay {
+namespace {
+
+void read_sampling(const Json& config, const std::filesystem::path& path, Sampling& sampling) {
+  const auto read = [&]<class Number>(const char* key, Number& setting) {
+    const Json value = config.value(key, Json());
+    if (value.is_null()) return;
+    if (!value.is_number() || std::fabs(value.get<double>()) > 1e9) {
+      throw InputError("{} in {} must be a number; mend the file, or download it again.", key, path.string());
+    }
+    setting = value.get<Number>();
+  };
+  read("temperature", sampling.temperature);
+  read("top_k", sampling.top_k);
+  read("top_p", sampling.top_p);
+  read("min_p", sampling.min_p);
+  read("repetition_penalty", sampling.repetition_penalty);
+  read("presence_penalty", sampling.presence_penalty);
+  read("frequency_penalty", sampling.frequency_penalty);
+  if (config.value("do_sample", Json()) == false) sampling.temperature = 0;
+}
+
+GenerationConfig read_generation_config(const std::filesystem::path& folder) {
+  GenerationConfig result;
+  for (const char* name : {"config.json", "generation_config.json"}) {
+    if (!std::filesystem::exists(folder / name)) continue;
+    const Json config = read_json_object(folder / name);
+    // One id or a list of them: iterating over a plain value visits it once.
+    for (const Json& id : config.value("eos_token_id", Json())) {
+      if (id.is_number_unsigned()) result.end_tokens.push_back(id.get<Token>());
+    }
+    if (name != std::string_view("config.json")) read_sampling(config, folder / name, result.sampling);
+  }
+  return result;
+}
+
+GenerationConfig read_generation_config(const GgufFile& file) {
+  Sampling sampling;
+  const auto read = [&](const std::string& name, float& setting) {
+    if (file.has("general.sampling." + name)) setting = static_cast<float>(file.number("general.sampling." + name));
+  };
+  read("temp", sampling.temperature);
+  read("top_p", sampling.top_p);
+  read("min_p", sampling.min_p);
+  read("penalty_repeat", sampling.repetition_penalty);
+  if (file.has("general.sampling.top_k")) sampling.top_k = static_cast<int>(file.integer("general.sampling.top_k"));
+  return {sampling, {}};
+}
+
+}  // namespace
+
+ModelFiles::ModelFiles(ResolvedModel resolved) : resolved_(std::move(resolved)) {
+  if (!std::filesystem::is_directory(resolved_.path)) gguf_.emplace(resolved_.path);
+}
+
+Model ModelFiles::model(const LoadOptions& options) const {
+  return gguf_ ? load_model(*gguf_, options) : load_model(resolved_.path, options);
+}
+
+Tokenizer ModelFiles::tokenizer() const {
+  return gguf_ ? Tokenizer::from_gguf(*gguf_) : Tokenizer::from_folder(resolved_.path);
+}
+
+TemplateSource ModelFiles::template_source() const {
+  return gguf_ ? TemplateSource::from_gguf(*gguf_) : TemplateSource::from_folder(resolved_.path);
+}
+
+GenerationConfig ModelFiles::generation_config() const {
+  return gguf_ ? read_generation_config(*gguf_) : read_generation_config(resolved_.path);
+}
+
+}  // namespace assay

@@ -1,0 +1,38 @@
+// A model on disk, as a folder or as a GGUF file. The commands need not know which.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/request.h"
+#include "format/gguf.h"
+#include "hub/hub.h"
+#include "model/model.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace assay {
+
+// What a model's authors recommend.
+struct GenerationConfig {
+  Sampling sampling;
+  std::vector<Token> end_tokens;  // Beside the tokenizer's own.
+};
+
+class ModelFiles {
+ public:
+  explicit ModelFiles(ResolvedModel resolved);
+
+  const std::string& name() const { return resolved_.name; }
+  Model model(const LoadOptions& options) const;
+  Tokenizer tokenizer() const;
+  TemplateSource template_source() const;
+  GenerationConfig generation_config() const;
+
+ private:
+  ResolvedModel resolved_;
+  std::optional<GgufFile> gguf_;
+};
+
+}  // namespace assay

@@ -1,0 +1,29 @@
+#include "cli/signals.h"
+
+#include <pthread.h>
+
+#include <cstdlib>
+#include <utility>
+
+namespace assay {
+
+SignalWatcher::SignalWatcher(std::initializer_list<int> signals, std::function<void(int)> on_signal)
+    : wake_signal_(*signals.begin()) {
+  sigset_t watched;
+  sigemptyset(&watched);
+  for (const int signal : signals) sigaddset(&watched, signal);
+  pthread_sigmask(SIG_BLOCK, &watched, nullptr);
+  thread_ = std::thread([this, watched, handle = std::move(on_signal)] {
+    for (int signal = 0; sigwait(&watched, &signal) == 0 && !closing_;) handle(signal);
+  });
+}
+
+SignalWatcher::~SignalWatcher() {
+  closing_ = true;
+  pthread_kill(thread_.native_handle(), wake_signal_);
+  thread_.join();
+}
+
+void exit_for_signal(int signal) { std::_Exit(128 + signal); }
+
+}  // namespace assay

@@ -1,0 +1,135 @@
+#include "cli/startup.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "backend/backends.h"
+#include "base/display.h"
+#include "base/error.h"
+#include "base/machine.h"
+#include "cli/download.h"
+#include "cli/log.h"
+#include "cli/memory_plan.h"
+
+namespace assay {
+namespace {
+
+// The type that holds most of the weights.
+DataType main_type(const Program& program) {
+  std::map<DataType, std::size_t> values;
+  for (const Matrix& weight : program.weights) values[weight.type()] += weight.rows() * weight.columns();
+  return std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
+std::size_t bytes_with(const ModelFiles& files, DataType quant) { return files.model({quant}).program.weight_bytes(); }
+
+void check_fit(const ModelFiles& files, const Program& program, std::uint64_t available) {
+  std::vector<Alternative> alternatives;
+  for (const DataType type : {DataType::q8_0, DataType::q4_0}) {
+    alternatives.push_back({fmt::format("--quant {}", info(type).name), bytes_with(files, type)});
+  }
+  check_weights_fit(files.name(), program.weight_bytes(), alternatives, available);
+}
+
+Sampling sampling_defaults(Sampling sampling, const AnswerOptions& flags, std::size_t vocabulary) {
+  if (flags.no_generation_config) sampling = {};
+  sampling.temperature = flags.temperature.value_or(sampling.temperature);
+  sampling.top_k = flags.top_k.value_or(sampling.top_k);
+  sampling.top_p = flags.top_p.value_or(sampling.top_p);
+  sampling.min_p = flags.min_p.value_or(sampling.min_p);
+  sampling.repetition_penalty = flags.repetition_penalty.value_or(sampling.repetition_penalty);
+  sampling.presence_penalty = flags.presence_penalty.value_or(sampling.presence_penalty);
+  sampling.frequency_penalty = flags.frequency_penalty.value_or(sampling.frequency_penalty);
+  try {
+    validate(sampling, vocabulary);
+  } catch (const FieldError& error) {
+    std::string flag = error.field();
+    std::ranges::replace(flag, '_', '-');
+    const std::string_view fault = error.what();
+    throw InputError("The default {}; set another with --{}.", fault.substr(0, fault.size() - 1), flag);
+  }
+  return sampling;
+}
+
+Json template_variables(const std::string& text) {
+  Json variables = Json::parse(text, nullptr, false);
+  if (!variables.is_object()) {
+    throw InputError(R"(--chat-template-kwargs must be a JSON object, such as '{{"enable_thinking": false}}'.)");
+  }
+  return variables;
+}
+
+std::optional<ChatTemplate> load_template(const ModelFiles& files, const AnswerOptions& answers, const Json& variables,
+                                          TemplateUse use) {
+  TemplateSource source = files.template_source();
+  if (!answers.chat_template.empty()) source.replace_text(answers.chat_template);
+  if (source.text) return ChatTemplate(source, variables);
+  if (use == TemplateUse::required) {
+    throw InputError("{} has no chat template; choose an instruction-tuned model, or give --chat-template FILE.",
+                     files.name());
+  }
+  log_warning("The model has no chat template, so it serves /v1/completions only; --chat-template gives it one");
+  return std::nullopt;
+}
+
+}  // namespace
+
+RunningModel start_backend(const ModelFiles& files, Model model, const ModelOptions& options) {
+  Program& program = model.program;
+  const std::uint64_t available = available_memory();
+  check_fit(files, program, available);
+  const ModelSizes sizes{program.weight_bytes(), program.kv_bytes_per_token(options.kv_type), program.trained_context};
+  const PoolPlan plan = plan_pool(sizes, options, available);
+
+  const DataType type = main_type(program);
+  log_info(fmt::format("Model:    {} ({})", files.name(), program.family));
+  log_info(fmt::format("Weights:  {} in {} ({})", display_bytes(sizes.weight_bytes), info(type).name,
+                       options.quant ? "--quant" : "as stored"));
+  for (const std::string& notice : model.notices) log_warning(notice);
+  if (!options.quant && !is_quantized(type)) {
+    const std::size_t smaller = bytes_with(files, DataType::q8_0);
+    log_info(
+        fmt::format("Hint:     --quant q8_0 would read {} for each token, and so decode up to {:.1f} times as fast",
+                    display_bytes(smaller), static_cast<double>(sizes.weight_bytes) / static_cast<double>(smaller)));
+  }
+
+  constexpr std::size_t kLogitRows = 16;
+  const Capacity capacity{options.kv_type, plan.pages, options.batch_tokens,
+                          std::min({kLogitRows, options.lanes, options.batch_tokens})};
+  RunningModel running{nullptr, {capacity, program.vocabulary(), plan.context, options.lanes}, sizes.weight_bytes};
+  running.backend =
+      make_cpu_backend(std::move(program), capacity, {options.threads.value_or(usable_cores()), options.isa});
+
+  log_info(fmt::format("Back end: {} ({}; {})", running.backend->description(),
+                       options.isa.empty() ? "the CPU's best" : "--isa",
+                       options.threads ? "--threads" : "the usable cores"));
+  log_info(fmt::format("KV pool:  {} tokens in {}, up to {} ({})", plan.pages * kPageTokens, info(options.kv_type).name,
+                       display_bytes(plan.pages * kPageTokens * sizes.kv_bytes_per_token), plan.pool_reason));
+  log_info(fmt::format("Context:  {} tokens ({})", plan.context, plan.context_reason));
+  return running;
+}
+
+ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use) {
+  const auto variables = std::make_shared<const Json>(template_variables(answers.chat_template_kwargs));
+  const ModelFiles files(find_or_download(options.model, {.quant = options.quant}));
+  Model model = files.model({options.quant});
+  const GenerationConfig config = files.generation_config();
+  ServedModel served{files.name(), files.tokenizer(), load_template(files, answers, *variables, template_use),
+                     variables, sampling_defaults(config.sampling, answers, model.program.vocabulary())};
+  trim_heap();
+
+  RunningModel running = start_backend(files, std::move(model), options);
+  std::vector<Token>& end_tokens = running.limits.end_tokens = served.tokenizer.end_tokens();
+  end_tokens.insert(end_tokens.end(), config.end_tokens.begin(), config.end_tokens.end());
+  served.engine = std::make_shared<Engine>(std::move(running.backend), served.tokenizer, running.limits);
+
+  const Sampling& sampling = served.sampling_defaults;
+  log_info(fmt::format("Sampling: temperature {}, top_k {}, top_p {}, min_p {}, repetition_penalty {} (flags{})",
+                       sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,
+                       sampling.repetition_penalty,
+                       answers.no_generation_config ? " alone" : ", then the model's defaults"));
+  return served;
+}
+
+}  // namespace assay

@@ -1,0 +1,27 @@
+// Wires a model's files to a back end and an engine, and logs each value that it chooses with the reason.
+// Everything that can be refused is checked before the weights are packed.
+#pragma once
+
+#include <memory>
+
+#include "cli/commands.h"
+#include "cli/model_files.h"
+#include "program/backend.h"
+#include "server/server.h"
+
+namespace assay {
+
+struct RunningModel {
+  std::unique_ptr<Backend> backend;
+  EngineOptions limits;
+  std::size_t weight_bytes;
+};
+
+RunningModel start_backend(const ModelFiles& files, Model model, const ModelOptions& options);
+
+enum class TemplateUse { optional, required };
+
+// Downloads the model if need be.
+ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use);
+
+}  // namespace assay

@@ -1,0 +1,203 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "base/error.h"
+#include "engine/generation.h"
+#include "engine/scheduler.h"
+
+namespace assay {
+namespace {
+
+void check(const Request& request, const EngineOptions& options) {
+  const std::size_t length = request.prompt.size();
+  if (length == 0) throw FieldError("prompt", "The prompt is empty; send at least one token.");
+  if (length >= options.context) {
+    throw FieldError("prompt",
+                     fmt::format("The prompt has {} tokens, but the maximum context length is {} tokens for prompt and "
+                                 "answer together; shorten it.",
+                                 length, options.context),
+                     "context_length_exceeded");
+  }
+  for (const Token token : request.prompt) {
+    if (token < 0 || std::cmp_greater_equal(token, options.vocabulary)) {
+      throw FieldError("prompt",
+                       fmt::format("The prompt holds token {}; ids run from 0 to {}.", token, options.vocabulary - 1));
+    }
+  }
+  if (request.max_tokens == 0U) throw FieldError("max_tokens", "max_tokens must be at least 1.");
+  if (std::ranges::any_of(request.stop, &std::string::empty))
+    throw FieldError("stop", "A stop string cannot be empty.");
+  if (const int top = request.top_logprobs.value_or(0); top < 0 || top > kMaxTopLogprobs) {
+    throw FieldError("top_logprobs", fmt::format("top_logprobs must be from 0 to {}, not {}.", kMaxTopLogprobs, top));
+  }
+  validate(request.sampling, options.vocabulary);
+}
+
+std::uint64_t fresh_seed() {
+  std::random_device source;
+  return std::uniform_int_distribution<std::uint64_t>()(source);
+}
+
+}  // namespace
+
+class Engine::Loop {
+ public:
+  Loop(std::unique_ptr<Backend> backend, Tokenizer tokenizer, EngineOptions engine_options)
+      : options(std::move(engine_options)),
+        tokenizer_(std::move(tokenizer)),
+        backend_(std::move(backend)),
+        scheduler_({options.lanes, options.capacity.rows, options.capacity.pages}),
+        scratch_(options.vocabulary) {
+    ensure(pages_for(options.context) <= options.capacity.pages, "one request's context fits the pool");
+    thread_ = std::thread([this] { run(); });
+  }
+
+  ~Loop() {
+    post([](Mail& mail) { mail.closing = true; });
+    thread_.join();
+  }
+
+  RequestId submit(Request request, EventSink sink) {
+    // Built here, so that a request with many stop strings costs the running ones nothing.
+    Open open{std::make_unique<Generation>(request, tokenizer_, options.end_tokens), std::move(sink)};
+    RequestId id = 0;
+    post([&](Mail& mail) { mail.arrivals.push_back({id = ++last_id_, std::move(request.prompt), std::move(open)}); });
+    return id;
+  }
+
+  void cancel(RequestId id) {
+    post([&](Mail& mail) { mail.cancellations.push_back(id); });
+  }
+
+  std::optional<std::string> failure() const {
+    const std::scoped_lock lock(mutex_);
+    return failure_;
+  }
+
+  const EngineOptions options;
+
+ private:
+  struct Open {
+    std::unique_ptr<Generation> generation;
+    EventSink sink;
+  };
+  struct Arrival {
+    RequestId id;
+    std::vector<Token> prompt;
+    Open open;
+  };
+  struct Mail {
+    std::vector<Arrival> arrivals;
+    std::vector<RequestId> cancellations;
+    bool closing = false;
+  };
+
+  template <class Write>
+  void post(const Write& write) {
+    const std::scoped_lock lock(mutex_);
+    write(mail_);
+    mail_came_.notify_one();
+  }
+
+  Mail take_mail() {
+    std::unique_lock lock(mutex_);
+    mail_came_.wait(lock, [this] { return !open_.empty() || !mail_.arrivals.empty() || mail_.closing; });
+    return std::exchange(mail_, {});
+  }
+
+  void run() {
+    for (bool closing = false; !closing;) {
+      Mail mail = take_mail();
+      closing = mail.closing;
+      for (Arrival& arrival : mail.arrivals) {
+        scheduler_.add(arrival.id, std::move(arrival.prompt));
+        open_.emplace(arrival.id, std::move(arrival.open));
+      }
+      for (const RequestId id : mail.cancellations) {
+        if (open_.contains(id)) deliver(id, open_.at(id).generation->end(Finish::cancelled));
+      }
+      if (!closing && !failure_ && !open_.empty()) step_or_fail();
+      while ((closing || failure_) && !open_.empty()) {
+        const auto& [id, open] = *open_.begin();
+        deliver(id,
+                failure_ ? open.generation->end(Finish::error, *failure_) : open.generation->end(Finish::cancelled));
+      }
+    }
+  }
+
+  void step_or_fail() {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      const std::scoped_lock lock(mutex_);
+      failure_ = fmt::format("The engine has stopped and needs a restart: {}", error.what());
+    }
+  }
+
+  void step() {
+    const Step& step = scheduler_.plan();
+    backend_->submit(step.batch);
+    for (std::size_t first = 0; first < step.owners.size(); first += options.capacity.logit_rows) {
+      const std::size_t count = std::min(options.capacity.logit_rows, step.owners.size() - first);
+      const std::span<float> logits = backend_->logits(first, count);
+      for (std::size_t i = 0; i < count; ++i) {
+        const RequestId id = step.owners[first + i];
+        const auto row = logits.subspan(i * options.vocabulary, options.vocabulary);
+        deliver(id, open_.at(id).generation->advance(row, scratch_));
+      }
+    }
+  }
+
+  void deliver(RequestId id, Event event) {
+    if (!event.finish) {
+      scheduler_.append(id, *event.token);
+      return open_.at(id).sink(std::move(event));
+    }
+    scheduler_.remove(id);
+    open_.extract(id).mapped().sink(std::move(event));
+  }
+
+  const Tokenizer tokenizer_;
+
+  // The engine thread's own.
+  std::unique_ptr<Backend> backend_;
+  Scheduler scheduler_;
+  std::map<RequestId, Open> open_;
+  std::vector<float> scratch_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable mail_came_;
+  Mail mail_;
+  RequestId last_id_ = 0;
+  std::optional<std::string> failure_;  // Only the engine thread writes it.
+
+  std::thread thread_;
+};
+
+Engine::Engine(std::unique_ptr<Backend> backend, Tokenizer tokenizer, EngineOptions options)
+    : loop_(std::make_unique<Loop>(std::move(backend), std::move(tokenizer), std::move(options))) {}
+
+Engine::~Engine() = default;
+
+RequestId Engine::submit(Request request, EventSink sink) {
+  check(request, options());
+  const std::size_t room = options().context - request.prompt.size();
+  request.max_tokens = std::min(room, request.max_tokens.value_or(room));
+  if (!request.sampling.seed) request.sampling.seed = fresh_seed();
+  return loop_->submit(std::move(request), std::move(sink));
+}
+
+void Engine::cancel(RequestId id) { loop_->cancel(id); }
+
+std::optional<std::string> Engine::failure() const { return loop_->failure(); }
+
+const EngineOptions& Engine::options() const { return loop_->options; }
+
+}  // namespace assay

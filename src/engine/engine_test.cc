@@ -1,0 +1,173 @@
+#include "engine/engine.h"
+
+#include <gtest/gtest.h>
+
+#include <future>
+
+#include "backend/backends.h"
+#include "backend/test_program.h"
+#include "base/error.h"
+#include "text/test_tokenizer.h"
+
+namespace assay {
+namespace {
+
+struct Answer {
+  std::vector<Token> tokens;
+  std::vector<float> logprobs;
+  std::string text;
+  Finish finish = Finish::error;
+  std::string error;
+  bool operator==(const Answer&) const = default;
+};
+
+struct Pending {
+  RequestId id;
+  std::future<Answer> answer;
+};
+
+Pending start(Engine& engine, Request request) {
+  const auto state = std::make_shared<std::pair<Answer, std::promise<Answer>>>();
+  std::future<Answer> future = state->second.get_future();
+  const RequestId id = engine.submit(std::move(request), [state](const Event& event) {
+    Answer& answer = state->first;
+    if (event.token) answer.tokens.push_back(*event.token);
+    if (event.logprob) answer.logprobs.push_back(*event.logprob);
+    answer.text += event.text;
+    if (!event.finish) return;
+    answer.finish = *event.finish;
+    answer.error = event.error;
+    state->second.set_value(answer);
+  });
+  return {id, std::move(future)};
+}
+
+Answer run(Engine& engine, Request request) { return start(engine, std::move(request)).answer.get(); }
+
+// Lets a test spoil a real back end's work.
+class Spoiled final : public Backend {
+ public:
+  Spoiled(std::unique_ptr<Backend> inner, std::function<void(const Batch&, std::span<float>)> spoil)
+      : inner_(std::move(inner)), spoil_(std::move(spoil)) {}
+  std::string description() const override { return inner_->description(); }
+  void submit(const Batch& batch) override { inner_->submit(*(batch_ = &batch)); }
+  std::span<float> logits(std::size_t first, std::size_t count) override {
+    const std::span<float> result = inner_->logits(first, count);
+    spoil_(*batch_, result);
+    return result;
+  }
+
+ private:
+  std::unique_ptr<Backend> inner_;
+  std::function<void(const Batch&, std::span<float>)> spoil_;
+  const Batch* batch_ = nullptr;
+};
+
+class EngineTest : public ::testing::Test {
+ protected:
+  std::unique_ptr<Engine> make(Capacity capacity = {DataType::f16, 64, 32, 3}, std::size_t threads = 1,
+                               const std::function<void(const Batch&, std::span<float>)>& spoil = {}) {
+    std::unique_ptr<Backend> backend = make_cpu_backend(model.program, capacity, {threads});
+    if (spoil) backend = std::make_unique<Spoiled>(std::move(backend), spoil);
+    return std::make_unique<Engine>(std::move(backend), test_tokenizer(), EngineOptions{capacity, 259, 100, 4, {257}});
+  }
+
+  static Request forced(Token token) {
+    return {.prompt = {1}, .sampling = {.logit_bias = {{token, 100}}}, .max_tokens = 4};
+  }
+
+  const testing::TestProgram model{{}};
+};
+
+TEST_F(EngineTest, ARequestGetsItsLoneAnswerInACrowdThatOverflowsThePool) {
+  std::mt19937 random(2);
+  std::vector<Request> requests;
+  for (const auto& prompt : testing::random_sequences(random, {1, 15, 16, 17, 40, 3, 60, 9, 31, 2}, 256)) {
+    requests.push_back(
+        {.prompt = prompt, .sampling = {.top_p = 0.95F, .seed = random()}, .ignore_eos = true, .top_logprobs = 0});
+  }
+  const auto lone = make(), crowded = make({DataType::f16, 9, 7, 2}, 2);
+  std::vector<Pending> pending;
+  pending.reserve(requests.size());
+  for (const Request& request : requests) pending.push_back(start(*crowded, request));
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    const Answer expected = run(*lone, requests[i]);
+    EXPECT_EQ(expected.tokens.size(), 100 - requests[i].prompt.size()) << "it takes the room that is left";
+    EXPECT_EQ(expected.finish, Finish::length);
+    EXPECT_EQ(pending[i].answer.get(), expected);
+  }
+}
+
+TEST_F(EngineTest, EndsOnAnEndTokenAStopStringOrTheLimit) {
+  const auto engine = make();
+  EXPECT_EQ(run(*engine, forced('a')), (Answer{{'a', 'a', 'a', 'a'}, {}, "aaaa", Finish::length}));
+  EXPECT_EQ(run(*engine, forced(257)), (Answer{{257}, {}, "", Finish::stop}));
+  Request request = forced(257);
+  request.ignore_eos = true;
+  EXPECT_EQ(run(*engine, request), (Answer{{257, 257, 257, 257}, {}, "", Finish::length}));
+  request = forced('a');
+  request.stop = {"aaa"};
+  EXPECT_EQ(run(*engine, request), (Answer{{'a', 'a', 'a'}, {}, "", Finish::stop}));
+  request.stop = {"aaaab"};
+  EXPECT_EQ(run(*engine, request).text, "aaaa") << "what was held back is given at the end";
+}
+
+TEST_F(EngineTest, UnseededRequestsDiffer) {
+  const auto engine = make();
+  const Request request{.prompt = {1}, .sampling = {.temperature = 5}, .max_tokens = 20, .ignore_eos = true};
+  EXPECT_NE(run(*engine, request).tokens, run(*engine, request).tokens);
+}
+
+TEST_F(EngineTest, CancellingEndsThatRequestAndNoOther) {
+  std::promise<void> cancelled;
+  const auto engine =
+      make({DataType::f16, 64, 32, 3}, 1, [gate = cancelled.get_future().share()](auto&&...) { gate.wait(); });
+  std::vector<Pending> pending(6);
+  for (Pending& each : pending) each = start(*engine, forced('a'));
+  engine->cancel(pending[0].id);
+  engine->cancel(pending[5].id);  // Past the four lanes, so it still waits.
+  cancelled.set_value();
+  for (std::size_t i = 0; i < pending.size(); ++i) {
+    EXPECT_EQ(pending[i].answer.get().finish, i % 5 == 0 ? Finish::cancelled : Finish::length) << i;
+  }
+}
+
+TEST_F(EngineTest, AnOverflowFailsOneRequestAndABugStopsTheEngine) {
+  const auto engine = make({DataType::f16, 64, 32, 3}, 1, [](const Batch& batch, std::span<float> logits) {
+    if (batch.tokens[0] == 2) logits[100] = NAN;
+    ensure(batch.tokens[0] != 3, "planted");
+  });
+  EXPECT_NE(run(*engine, {.prompt = {2}}).error.find("overflowed"), std::string::npos);
+  EXPECT_EQ(run(*engine, forced('a')).text, "aaaa");
+  EXPECT_FALSE(engine->failure());
+
+  EXPECT_EQ(run(*engine, {.prompt = {3}}).finish, Finish::error);
+  EXPECT_NE(engine->failure().value_or("").find("planted"), std::string::npos);
+  EXPECT_EQ(run(*engine, forced('a')).error, engine->failure());
+}
+
+TEST_F(EngineTest, RefusesBadRequestsByField) {
+  const auto engine = make();
+  const std::pair<const char*, Request> cases[] = {
+      {"prompt", {}},
+      {"prompt", {.prompt = {259}}},
+      {"prompt", {.prompt = std::vector<Token>(100)}},
+      {"max_tokens", {.prompt = {1}, .max_tokens = 0}},
+      {"stop", {.prompt = {1}, .stop = {""}}},
+      {"top_logprobs", {.prompt = {1}, .top_logprobs = 21}},
+      {"logit_bias", {.prompt = {1}, .sampling = {.logit_bias = {{259, 1}}}}},
+      {"temperature", {.prompt = {1}, .sampling = {.temperature = NAN}}},
+      {"top_p", {.prompt = {1}, .sampling = {.top_p = 1.5}}},
+  };
+  for (const auto& [field, request] : cases) {
+    try {
+      run(*engine, request);
+      ADD_FAILURE() << field << " was accepted";
+    } catch (const FieldError& error) {
+      EXPECT_EQ(error.field(), field);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace assay

@@ -1,0 +1,45 @@
+#include "engine/generation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/logits.h"
+
+namespace assay {
+
+Generation::Generation(const Request& request, const Tokenizer& tokenizer, std::span<const Token> end_tokens)
+    : tokenizer_(tokenizer),
+      end_tokens_(request.ignore_eos ? std::span<const Token>() : end_tokens),
+      sampler_(request),
+      text_(request.stop),
+      tokens_left_(*request.max_tokens),
+      drop_space_(request.starts_text && tokenizer.drops_leading_space()) {}
+
+Event Generation::advance(std::span<float> logits, std::span<float> scratch) {
+  if (!all_finite(logits)) {
+    return end(Finish::error,
+               "The model's activations overflowed on this request; try --kv-type f32, or check its files for damage.");
+  }
+  auto [token, logprob, top] = sampler_.choose(logits, scratch);
+  Event event{.token = token, .logprob = logprob, .top = std::move(top)};
+  const bool ends = std::ranges::find(end_tokens_, token) != end_tokens_.end();
+  if (!ends && !tokenizer_.is_special(token)) {
+    std::string_view bytes = tokenizer_.bytes(token);
+    if (std::exchange(drop_space_, false) && bytes.starts_with(' ')) bytes.remove_prefix(1);
+    event.text = text_.push(bytes);
+  }
+  --tokens_left_;
+  if (!text_.stopped() && (ends || tokens_left_ == 0)) event.text += text_.finish();
+  if (ends || text_.stopped()) {
+    event.finish = Finish::stop;
+  } else if (tokens_left_ == 0) {
+    event.finish = Finish::length;
+  }
+  return event;
+}
+
+Event Generation::end(Finish finish, std::string error) {
+  return {.text = text_.finish(), .finish = finish, .error = std::move(error)};
+}
+
+}  // namespace assay

@@ -1,0 +1,36 @@
+// One request's answer: turns its logits into events, and knows when it ends.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/request.h"
+#include "engine/sampler.h"
+#include "text/answer_text.h"
+#include "text/tokenizer.h"
+
+namespace assay {
+
+class Generation {
+ public:
+  // The request's seed and `max_tokens` are set. `tokenizer` and `end_tokens` outlive this object.
+  Generation(const Request& request, const Tokenizer& tokenizer, std::span<const Token> end_tokens);
+
+  // The event for the next token. `scratch` is as long as `logits`, and both are overwritten.
+  Event advance(std::span<float> logits, std::span<float> scratch);
+
+  // The last event of an answer that is cut short.
+  Event end(Finish finish, std::string error = {});
+
+ private:
+  const Tokenizer& tokenizer_;
+  std::span<const Token> end_tokens_;
+  Sampler sampler_;
+  AnswerText text_;
+  std::size_t tokens_left_;
+  bool drop_space_;
+};
+
+}  // namespace assay

@@ -1,0 +1,30 @@
+#include "engine/request.h"
+
+#include <cmath>
+
+#include "base/error.h"
+
+namespace assay {
+
+void validate(const Sampling& sampling, std::size_t vocabulary) {
+  const auto require = [](bool holds, const char* field, const char* range, auto value) {
+    if (!holds) throw FieldError(field, fmt::format("{} must be {}, not {}.", field, range, value));
+  };
+  for (const auto& [token, bias] : sampling.logit_bias) {
+    if (token < 0 || std::cmp_greater_equal(token, vocabulary)) {
+      throw FieldError("logit_bias",
+                       fmt::format("logit_bias names token {}; ids run from 0 to {}.", token, vocabulary - 1));
+    }
+    require(std::fabs(bias) <= 100, "logit_bias", "from -100 to 100", bias);
+  }
+  const auto& [bias, repetition, presence, frequency, temperature, top_k, top_p, min_p, seed] = sampling;
+  require(repetition > 0 && std::isfinite(repetition), "repetition_penalty", "above 0", repetition);
+  require(std::fabs(presence) <= 2, "presence_penalty", "from -2 to 2", presence);
+  require(std::fabs(frequency) <= 2, "frequency_penalty", "from -2 to 2", frequency);
+  require(temperature >= 0 && std::isfinite(temperature), "temperature", "at least 0", temperature);
+  require(top_k >= -1, "top_k", "at least 1, or 0 for all tokens", top_k);
+  require(top_p >= 0 && top_p <= 1, "top_p", "from 0 to 1", top_p);
+  require(min_p >= 0 && min_p <= 1, "min_p", "from 0 to 1", min_p);
+}
+
+}  // namespace assay

@@ -1,0 +1,119 @@
+#include "engine/sampler.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "engine/logits.h"
+#include "program/gumbel.h"
+
+namespace assay {
+namespace {
+
+// Takes every token out of the running that is less likely than `last`.
+void cut_after(std::span<float> logits, Logprob last) {
+  const auto split = logits.begin() + last.token + 1;
+  for (float& logit : std::span(logits.begin(), split)) logit = logit < last.value ? -INFINITY : logit;
+  for (float& logit : std::span(split, logits.end())) logit = logit <= last.value ? -INFINITY : logit;
+}
+
+// The least likely token of the smallest set that holds `share` of the total weight.
+Logprob end_of_nucleus(std::span<const float> logits, std::span<const float> weights, double total, float share) {
+  // All the tokens under this weight together hold less than what may be left out.
+  const auto floor = static_cast<float>(total * (1 - share) / static_cast<double>(2 * logits.size()));
+  std::vector<Logprob> heap;
+  for (std::size_t i = 0; i < logits.size(); ++i) {
+    if (weights[i] > floor) heap.push_back({static_cast<Token>(i), logits[i]});
+  }
+  const auto less_likely = [](const Logprob& a, const Logprob& b) { return likelier(b, a); };
+  std::ranges::make_heap(heap, less_likely);
+  for (double held = 0;; heap.pop_back()) {
+    std::ranges::pop_heap(heap, less_likely);
+    held += weights[heap.back().token];
+    if (held >= total * share || heap.size() == 1) return heap.back();
+  }
+}
+
+}  // namespace
+
+Sampler::Sampler(const Request& request)
+    : settings_(request.sampling),
+      top_logprobs_(request.top_logprobs),
+      choice_(request.choice),
+      position_(request.prompt.size()) {
+  if (settings_.repetition_penalty == 1) return;
+  for (const Token token : request.prompt) times_said_[token] = 0;
+}
+
+Sampler::Choice Sampler::choose(std::span<float> logits, std::span<float> scratch) {
+  Choice choice{};
+  double log_total = 0;
+  if (top_logprobs_) {
+    const float peak = logits[likeliest(logits)];
+    log_total = peak + portable_log(exponentiate(logits, peak, 1, scratch));
+    choice.top = likeliest(logits, *top_logprobs_);
+    for (Logprob& entry : choice.top) entry.value = static_cast<float>(entry.value - log_total);
+  }
+
+  std::map<Token, float> originals;
+  adjust(logits, originals);
+  if (settings_.temperature > 0) keep_likeliest(logits, scratch);
+  choice.token = settings_.temperature > 0 ? draw(logits) : likeliest(logits);
+
+  if (top_logprobs_) {
+    const float raw = originals.try_emplace(choice.token, logits[choice.token]).first->second;
+    choice.logprob = static_cast<float>(raw - log_total);
+  }
+  if (settings_.repetition_penalty != 1 || settings_.presence_penalty != 0 || settings_.frequency_penalty != 0) {
+    ++times_said_[choice.token];
+  }
+  ++position_;
+  return choice;
+}
+
+void Sampler::adjust(std::span<float> logits, std::map<Token, float>& originals) const {
+  const auto change = [&](Token token) -> float& {
+    if (top_logprobs_) originals.try_emplace(token, logits[token]);
+    return logits[token];
+  };
+  for (const auto& [token, bias] : settings_.logit_bias) change(token) += bias <= -100 ? -INFINITY : bias;
+  for (const auto& [token, times] : times_said_) {
+    float& logit = change(token);
+    logit = std::min(FLT_MAX, logit > 0 ? logit / settings_.repetition_penalty : logit * settings_.repetition_penalty);
+    if (times > 0) logit -= settings_.presence_penalty + settings_.frequency_penalty * static_cast<float>(times);
+  }
+}
+
+void Sampler::keep_likeliest(std::span<float> logits, std::span<float> weights) const {
+  if (settings_.top_k > 0 && std::cmp_less(settings_.top_k, logits.size())) {
+    cut_after(logits, likeliest(logits, settings_.top_k).back());
+  }
+  if (settings_.top_p == 1 && settings_.min_p == 0) return;
+  const float peak = logits[likeliest(logits)];
+  if (peak == -INFINITY) return;  // Every token is banned, so all tie.
+  const double total = exponentiate(logits, peak, std::min(FLT_MAX, 1 / settings_.temperature), weights);
+  if (settings_.top_p < 1) cut_after(logits, end_of_nucleus(logits, weights, total, settings_.top_p));
+  for (std::size_t i = 0; i < logits.size(); ++i) logits[i] = weights[i] < settings_.min_p ? -INFINITY : logits[i];
+}
+
+Token Sampler::draw(std::span<const float> logits) const {
+  const std::uint64_t key = draw_key(*settings_.seed, choice_, position_);
+  const double sharpness = 1.0 / settings_.temperature;
+  // Starting from the likeliest token sets a bar that few others can reach.
+  Token winner = likeliest(logits);
+  double best = logits[winner] * sharpness + GumbelNoise(key, winner).value();
+  for (Token token = 0; std::cmp_less(token, logits.size()); ++token) {
+    const double base = logits[token] * sharpness;
+    if (base + GumbelNoise::kHighest < best) continue;
+    const GumbelNoise noise(key, token);
+    if (base + noise.ceiling() < best) continue;
+    const double score = base + noise.value();
+    if (score > best || (score == best && token < winner)) {
+      best = score;
+      winner = token;
+    }
+  }
+  return winner;
+}
+
+}  // namespace assay

@@ -1,0 +1,41 @@
+// Chooses one request's tokens. A choice depends on the logits, the settings, the seed and the tokens so far, and on
+// nothing else.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/request.h"
+
+namespace assay {
+
+class Sampler {
+ public:
+  // The request's seed is set.
+  explicit Sampler(const Request& request);
+
+  struct Choice {
+    Token token;
+    std::optional<float> logprob;
+    std::vector<Logprob> top;
+  };
+
+  // Chooses the next token and counts it as said. `logits` are finite, and are overwritten; `scratch` is as long.
+  Choice choose(std::span<float> logits, std::span<float> scratch);
+
+ private:
+  void adjust(std::span<float> logits, std::map<Token, float>& originals) const;
+  void keep_likeliest(std::span<float> logits, std::span<float> weights) const;
+  Token draw(std::span<const float> logits) const;
+
+  Sampling settings_;
+  std::optional<int> top_logprobs_;
+  std::uint32_t choice_;
+  std::uint32_t position_;
+  std::map<Token, int> times_said_;  // 0 for a token of the prompt alone. Empty when no penalty is on.
+};
+
+}  // namespace assay
