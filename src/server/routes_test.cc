@@ -1,0 +1,229 @@
+// What each route answers, to good requests and to bad.
+#include "server/test_server.h"
+
+namespace assay {
+namespace {
+
+constexpr std::string_view kChat = "/v1/chat/completions";
+constexpr std::string_view kCompletions = "/v1/completions";
+
+// The softmax of the test model's logits.
+double logprob_of(double logit) { return logit - std::log(std::exp(10) + std::exp(5) + kTestVocabularySize - 2); }
+
+class Routes : public ServerFixture {
+ protected:
+  Routes() { serve(); }
+
+  // Each case is a field to blame and the members that, added to a good request, must be refused.
+  void expect_refusals(std::string_view path, const Parsed& code,
+                       const std::vector<std::pair<std::string, std::string>>& cases) {
+    auto client = connect();
+    const char* good = path == kChat ? R"("messages": [{"role": "user", "content": "hi"}])" : R"("prompt": "w")";
+    for (const auto& [param, members] : cases) {
+      const TestReply reply = client.send(post_text(path, fmt::format("{{{}, {}}}", good, members))).read_reply();
+      SCOPED_TRACE(members.substr(0, 100) + " gave " + reply.body);
+      ASSERT_EQ(reply.status, 400);
+      const Parsed error = Parsed::parse(reply.body).at("error");
+      EXPECT_EQ(error.at("param"), param);
+      EXPECT_EQ(error.at("type"), "invalid_request_error");
+      EXPECT_EQ(error.at("code"), code);
+      EXPECT_NE(error.at("message").get<std::string>().find(param), std::string::npos);
+    }
+    EXPECT_EQ(client.send(post_text(path, fmt::format("{{{}}}", good))).read_reply().status, 200);
+  }
+};
+
+TEST_F(Routes, AnswersAChatUnderTheServedName) {
+  Parsed answer = ask(kChat, R"({"model": "other", "messages": [{"role": "user", "content": "hi"}]})");
+  EXPECT_TRUE(answer.at("id").get<std::string>().starts_with("chatcmpl-"));
+  EXPECT_TRUE(answer.at("created").is_number_integer());
+  answer.erase("id");
+  answer.erase("created");
+  EXPECT_EQ(answer, Parsed::parse(R"({
+    "object": "chat.completion", "model": "org/alphabet",
+    "choices": [{"index": 0, "message": {"role": "assistant", "content": "xyz", "refusal": null},
+                 "logprobs": null, "finish_reason": "stop"}],
+    "usage": {"prompt_tokens": 10, "completion_tokens": 4, "total_tokens": 14}})"));
+  const RequestSummary logged = summary(0);
+  EXPECT_EQ(std::tuple(logged.route, logged.prompt_tokens, logged.generated_tokens, logged.finish),
+            std::tuple(kChat, 10U, 4U, Finish::stop));
+}
+
+TEST_F(Routes, StreamsAChatWithItsRoleFirstAndItsUsageLast) {
+  const TestReply reply = post(kChat, R"({"messages": [{"role": "user", "content": "hi"}], "max_tokens": 2,
+                                          "stream": true, "stream_options": {"include_usage": true}})");
+  EXPECT_TRUE(reply.has_header("Content-Type: text/event-stream"));
+  const auto events = stream_events(reply.body);
+  ASSERT_EQ(events.size(), 3);
+  EXPECT_EQ(events[0].at("choices"), Parsed::parse(R"([{"index": 0, "delta": {"role": "assistant", "content": "x"},
+                                                       "logprobs": null, "finish_reason": null}])"));
+  EXPECT_EQ(events[1].at("choices"), Parsed::parse(R"([{"index": 0, "delta": {"content": "y"},
+                                                       "logprobs": null, "finish_reason": "length"}])"));
+  EXPECT_EQ(events[1].at("usage"), nullptr);
+  EXPECT_EQ(events[2].at("choices"), Parsed::array());
+  EXPECT_EQ(events[2].at("usage").at("total_tokens"), 12);
+  EXPECT_EQ(events[2].at("id"), events[0].at("id"));
+  EXPECT_EQ(events[2].at("object"), "chat.completion.chunk");
+}
+
+TEST_F(Routes, StreamsNoPartOfAStopString) {
+  EXPECT_EQ(streamed_text(post(kCompletions, R"({"prompt": "a", "stop": ["cdx", "efg"], "stream": true})").body),
+            "bcd");
+}
+
+TEST_F(Routes, KeepsRawBytesInAChatsLogprobs) {
+  const Parsed choice = ask(kChat, R"({"messages": [{"role": "user", "content": ""}], "max_tokens": 2,
+    "chat_template_kwargs": {"lead": "~"}, "logprobs": true, "top_logprobs": 2})")["choices"][0];
+  EXPECT_EQ(choice.at("message").at("content"), "é");
+  const Parsed& entries = choice.at("logprobs").at("content");
+  ASSERT_EQ(entries.size(), 2);
+  EXPECT_EQ(entries[0].at("bytes"), Parsed::array({0xC3}));
+  EXPECT_EQ(entries[1].at("bytes"), Parsed::array({0xA9}));
+  EXPECT_NEAR(entries[0].at("logprob").get<double>(), logprob_of(10), 1e-5);
+  const Parsed& top = entries[0].at("top_logprobs");
+  ASSERT_EQ(top.size(), 2);
+  EXPECT_EQ(top[1].at("token"), "?");
+  EXPECT_NEAR(top[1].at("logprob").get<double>(), logprob_of(5), 1e-5);
+}
+
+TEST_F(Routes, GivesACompletionsLogprobsAlikeStreamedAndWhole) {
+  const Parsed whole = ask(kCompletions, R"({"prompt": "~", "logprobs": 2})")["choices"][0]["logprobs"];
+  EXPECT_EQ(whole.at("tokens"), Parsed::array({"bytes:\\xc3", "bytes:\\xa9", "<|im_end|>"}));
+  EXPECT_EQ(whole.at("text_offset"), Parsed::array({0, 1, 1}));
+  EXPECT_NEAR(whole.at("top_logprobs").at(1).at("?").get<double>(), logprob_of(5), 1e-5);
+
+  Parsed joined;
+  for (const Parsed& event :
+       stream_events(post(kCompletions, R"({"prompt": "~", "logprobs": 2, "stream": true})").body)) {
+    for (const auto& [key, list] : event.at("choices").at(0).at("logprobs").items()) joined[key].push_back(list.at(0));
+  }
+  EXPECT_EQ(joined, whole);
+}
+
+TEST_F(Routes, ListsTheChosenTokenAmongACompletionsAlternatives) {
+  const Parsed top =
+      ask(kCompletions,
+          R"({"prompt": "a", "logprobs": 1, "logit_bias": {"63": 9}, "max_tokens": 1})")["choices"][0]["logprobs"]
+                                                                                        ["top_logprobs"][0];
+  EXPECT_EQ(top.size(), 2);
+  EXPECT_NEAR(top.at("b").get<double>(), logprob_of(10), 1e-5);
+  EXPECT_NEAR(top.at("?").get<double>(), logprob_of(5), 1e-5);
+}
+
+TEST_F(Routes, ShowsTheDefaultsInForce) {
+  Parsed model = Parsed::parse(get("/v1/models").body).at("data").at(0);
+  EXPECT_EQ(Parsed::parse(get("/v1/models/org/alphabet").body), model);
+  model.erase("created");
+  EXPECT_EQ(model, Parsed::parse(R"({
+    "id": "org/alphabet", "object": "model", "owned_by": "assay", "max_model_len": 200000,
+    "sampling_defaults": {"temperature": 0, "top_k": 0, "top_p": 0.95, "min_p": 0, "repetition_penalty": 1,
+                          "presence_penalty": 0, "frequency_penalty": 0},
+    "has_chat_template": true, "chat_template_kwargs": {"lead": "w"}})"));
+}
+
+TEST_F(Routes, TokenizesAndBack) {
+  EXPECT_EQ(ask("/tokenize", R"({"prompt": "a ", "return_token_strs": true})"),
+            Parsed::parse(R"({"count": 2, "max_model_len": 200000, "tokens": [97, 32], "token_strs": ["a", "Ġ"]})"));
+  EXPECT_EQ(ask("/tokenize", R"({"messages": [{"role": "tool", "content": ""}], "add_generation_prompt": false})")
+                .at("tokens"),
+            Parsed::array({kTestStartToken, 't', 'o', 'o', 'l', ':', kTestEndToken}));
+  EXPECT_EQ(ask("/detokenize", R"({"tokens": [195, 169, 257]})"), Parsed::parse(R"({"prompt": "é<|im_end|>"})"));
+}
+
+TEST_F(Routes, NamesTheFieldOfAWrongTypeOrRange) {
+  for (const std::string_view path : {kChat, kCompletions}) {
+    expect_refusals(path, nullptr,
+                    {{"model", R"("model": 1)"},
+                     {"stream", R"("stream": "yes")"},
+                     {"stream_options.include_usage", R"("stream_options": {"include_usage": 1})"},
+                     {"temperature", R"("temperature": "hot")"},
+                     {"temperature", R"("temperature": -1, "stream": true)"},
+                     {"temperature", R"("temperature": 1e300)"},
+                     {"top_p", R"("top_p": 1.5)"},
+                     {"top_k", R"("top_k": -2)"},
+                     {"min_p", R"("min_p": 2)"},
+                     {"presence_penalty", R"("presence_penalty": 3)"},
+                     {"repetition_penalty", R"("repetition_penalty": 0)"},
+                     {"seed", R"("seed": 0.5)"},
+                     {"n", R"("n": 0)"},
+                     {"max_tokens", R"("max_tokens": 0)"},
+                     {"max_completion_tokens", R"("max_completion_tokens": -1)"},
+                     {"logit_bias", R"("logit_bias": [1])"},
+                     {"logit_bias", R"("logit_bias": {"1x": 1})"},
+                     {"logit_bias", R"("logit_bias": {"258": 1})"},
+                     {"logit_bias", R"("logit_bias": {"1": 101})"},
+                     {"stop", R"("stop": 1)"},
+                     {"stop[1]", R"("stop": ["a", ""])"},
+                     {"stop", fmt::format(R"("stop": "{}")", std::string(16'001, 'x'))},
+                     {"logprobs", R"("logprobs": 21)"}});
+  }
+  expect_refusals(kCompletions, nullptr,
+                  {{"prompt", R"("prompt": null)"},
+                   {"prompt", R"("prompt": "")"},
+                   {"prompt", R"("prompt": [])"},
+                   {"prompt[1]", R"("prompt": [1, 258])"},
+                   {"prompt[0][0]", R"("prompt": [[-1]])"}});
+  expect_refusals(kChat, nullptr,
+                  {{"messages", R"("messages": [])"},
+                   {"messages[0]", R"("messages": ["hi"])"},
+                   {"messages[0].role", R"("messages": [{"role": "usr", "content": "hi"}])"},
+                   {"messages[0].content", R"("messages": [{"role": "user"}])"},
+                   {"messages[0].content[0].text", R"("messages": [{"role": "user", "content": [{"type": "text"}]}])"},
+                   {"top_logprobs", R"("top_logprobs": 2)"},
+                   {"tools[0]", R"("tools": [1])"},
+                   {"tool_choice", R"("tool_choice": "maybe")"},
+                   {"chat_template_kwargs", R"("chat_template_kwargs": "{}")"}});
+  expect_refusals("/tokenize", nullptr, {{"prompt", R"("prompt": [1])"}, {"prompt", R"("messages": [])"}});
+  EXPECT_EQ(Parsed::parse(post("/detokenize", R"({"tokens": [258]})").body)["error"]["param"], "tokens[0]");
+}
+
+TEST_F(Routes, RefusesWhatItWouldAnswerWrongly) {
+  expect_refusals(kCompletions, "unsupported_parameter",
+                  {{"n", R"("n": 2)"},
+                   {"echo", R"("echo": true)"},
+                   {"suffix", R"("suffix": "end")"},
+                   {"prompt_logprobs", R"("prompt_logprobs": 0)"},
+                   {"min_tokens", R"("min_tokens": 5)"},
+                   {"prompt", R"("prompt": ["a", "b"])"}});
+  expect_refusals(
+      kChat, "unsupported_parameter",
+      {{"response_format", R"("response_format": {"type": "json_object"})"},
+       {"tool_choice", R"("tool_choice": "required")"},
+       {"tool_choice", R"("tool_choice": {"type": "function"})"},
+       {"continue_final_message", R"("continue_final_message": true)"},
+       {"messages[0].content[0].type", R"("messages": [{"role": "user", "content": [{"type": "image_url"}]}])"}});
+}
+
+TEST_F(Routes, GivesBothNumbersForAPromptPastTheContext) {
+  const TestReply reply = post(
+      kChat, fmt::format(R"({{"messages": [{{"role": "user", "content": "{}"}}]}})", std::string(kTestContext, 'a')));
+  const Parsed error = Parsed::parse(reply.body).at("error");
+  EXPECT_EQ(reply.status, 400);
+  EXPECT_EQ(error.at("param"), "messages");
+  EXPECT_EQ(error.at("code"), "context_length_exceeded");
+  EXPECT_NE(reply.body.find("200008"), std::string::npos) << reply.body;
+  EXPECT_NE(reply.body.find("200000"), std::string::npos) << reply.body;
+}
+
+TEST_F(Routes, PassesOnATemplatesRefusal) {
+  const TestReply reply = post(kChat, R"({"messages": [{"role": "user", "content": "refuse"}]})");
+  EXPECT_EQ(reply.status, 400);
+  EXPECT_EQ(Parsed::parse(reply.body)["error"]["param"], "messages");
+  EXPECT_NE(reply.body.find("Not that"), std::string::npos) << reply.body;
+}
+
+TEST_F(Routes, UsesTheErrorShapeOutsideTheRoutesToo) {
+  const std::vector<std::pair<int, TestReply>> replies = {{400, post(kChat, R"({"messages": )")},
+                                                          {400, connect().send("hello\r\n\r\n").read_reply()},
+                                                          {404, get("/chat/\xFF")},
+                                                          {405, get(kChat)},
+                                                          {405, post("/health", "")}};
+  for (const auto& [status, reply] : replies) {
+    EXPECT_EQ(reply.status, status);
+    EXPECT_EQ(Parsed::parse(reply.body).at("error").at("type"), "invalid_request_error");
+  }
+  EXPECT_TRUE(get(kChat).has_header("Allow: POST"));
+}
+
+}  // namespace
+}  // namespace assay
