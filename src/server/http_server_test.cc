@@ -145,6 +145,7 @@ TEST_F(Http, DrainsOnlyOnceTheLastByteIsOnItsWay) {
     server.reset();
   });
   EXPECT_EQ(client.read_body(head).body.size(), kMoreThanSocketsHold);
+  stopped.wait();
 }
 
 TEST_F(Http, DropsTasksPostedAfterItsEnd) {
