@@ -1,7 +1,8 @@
-"""What every Python test shares: the built programs, and real models from the Hugging Face hub."""
+"""What every Python test shares: the built programs, tiny seeded models, and real models from the Hugging Face hub."""
 
 import functools
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -45,3 +46,16 @@ def real_model():
         return folder
 
     return get
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the folder of a tiny seeded checkpoint, which a test must leave as it is."""
+    from src.model.tiny_checkpoints import write_checkpoint
+
+    return functools.cache(lambda name: write_checkpoint(name, tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture
+def tiny_copy(tiny, tmp_path):
+    return lambda name: Path(shutil.copytree(tiny(name), tmp_path / name))

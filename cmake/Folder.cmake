@@ -2,15 +2,19 @@ if(ASSAY_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
   include(GoogleTest)
+  add_custom_target(cpp_tests)
 endif()
 
-# assay_folder(NAME [PUBLIC libraries...] [PRIVATE libraries...] [TESTS libraries...])
+# assay_folder(NAME [HOT] [PUBLIC libraries...] [PRIVATE libraries...] [TESTS libraries...])
 #
 # Makes src/NAME the library assay_NAME. A file's ending gives its role:
 #   *_test.cc  a part of the GoogleTest program NAME_test
 #   *_tool.cc  a program of its own, through which a Python test or a benchmark reaches the library
+#
+# Only a HOT folder, which runs for every token, is fully optimised. The others are mostly JSON and HTTP templates,
+# for which -O3 doubles the build time and buys nothing that a user could notice.
 function(assay_folder name)
-  cmake_parse_arguments(PARSE_ARGV 1 link "" "" "PUBLIC;PRIVATE;TESTS")
+  cmake_parse_arguments(PARSE_ARGV 1 link "HOT" "" "PUBLIC;PRIVATE;TESTS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
   set(tests ${sources})
   set(tools ${sources})
@@ -21,6 +25,9 @@ function(assay_folder name)
   add_library(assay_${name} STATIC ${sources})
   target_include_directories(assay_${name} PUBLIC src)
   target_link_libraries(assay_${name} PUBLIC ${link_PUBLIC} PRIVATE ${link_PRIVATE})
+  if(NOT link_HOT)
+    target_compile_options(assay_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
   if(NOT ASSAY_TESTS)
     return()
   endif()
@@ -28,14 +35,15 @@ function(assay_folder name)
   if(tests)
     add_executable(${name}_test ${tests})
     target_link_libraries(${name}_test PRIVATE assay_${name} ${link_TESTS} GTest::gtest_main)
-    # Optimising test bodies costs more time than it gives back.
-    target_compile_options(${name}_test PRIVATE -O1)
+    target_compile_options(${name}_test PRIVATE -O0)
+    add_dependencies(cpp_tests ${name}_test)
     gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
                          PROPERTIES LABELS ${name} TIMEOUT 300)
   endif()
   foreach(source IN LISTS tools)
     cmake_path(GET source STEM tool)
     add_executable(${tool} ${source})
+    target_compile_options(${tool} PRIVATE -O0)
     target_link_libraries(${tool} PRIVATE assay_${name} ${link_TESTS})
   endforeach()
 endfunction()

@@ -38,10 +38,14 @@ build() (
   if command -v flock >/dev/null; then exec 9>"$root/build/.lock" && flock 9; fi
   install_environment default
   export PATH="$prefix/bin:$PATH" CCACHE_BASEDIR="$root" PKG_CONFIG_PATH="$prefix/lib/pkgconfig"
+  local werror=OFF
+  [[ -z ${CI-} ]] || werror=ON
   if [[ ! -f $folder/build.ninja || $prefix/.installed-from -nt $folder/CMakeCache.txt ]]; then
     "$(find_pixi)" run --manifest-path "$root/pixi.toml" \
       cmake -S "$root" --preset "$preset" --fresh --log-level=WARNING -DCMAKE_PREFIX_PATH="$prefix" \
-      ${CI:+-DASSAY_WERROR=ON} >&2
+      -DASSAY_WERROR=$werror >&2
+  elif [[ $werror == ON ]] && ! grep -q '^ASSAY_WERROR:BOOL=ON' "$folder/CMakeCache.txt"; then
+    cmake -B "$folder" -S "$root" --log-level=WARNING -DASSAY_WERROR=ON >&2
   fi
   # The first call finds added and removed files; the second then tells the truth about what is stale.
   ninja -C "$folder" --quiet build.ninja >/dev/null

@@ -72,6 +72,10 @@ TemplateSource ModelFiles::template_source() const {
   return gguf_ ? TemplateSource::from_gguf(*gguf_) : TemplateSource::from_folder(resolved_.path);
 }
 
+void ModelFiles::release_header() const {
+  if (gguf_) gguf_->release_header();
+}
+
 GenerationConfig ModelFiles::generation_config() const {
   return gguf_ ? read_generation_config(*gguf_) : read_generation_config(resolved_.path);
 }

@@ -30,6 +30,9 @@ class ModelFiles {
   TemplateSource template_source() const;
   GenerationConfig generation_config() const;
 
+  // Takes what the calls above have read out of resident memory.
+  void release_header() const;
+
  private:
   ResolvedModel resolved_;
   std::optional<GgufFile> gguf_;

@@ -117,6 +117,7 @@ ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answe
   const GenerationConfig config = files.generation_config();
   ServedModel served{files.name(), files.tokenizer(), load_template(files, answers, *variables, template_use),
                      variables, sampling_defaults(config.sampling, answers, model.program.vocabulary())};
+  files.release_header();
   trim_heap();
 
   RunningModel running = start_backend(files, std::move(model), options);

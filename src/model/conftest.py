@@ -2,23 +2,15 @@
 
 import functools
 import json
-import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from src.model.gguf_writer import write_gguf
-from src.model.tiny_checkpoints import VARIANTS, write_checkpoint
+from src.model.tiny_checkpoints import VARIANTS
 
 GGUF_TYPES = {"float32": "F32", "float16": "F16", "bfloat16": "BF16"}
-
-
-@pytest.fixture(scope="session")
-def tiny(tmp_path_factory):
-    """Gives a variant's folder, which a test must leave as it is."""
-    return functools.cache(lambda name: write_checkpoint(name, tmp_path_factory.mktemp(name)))
 
 
 @pytest.fixture(scope="session")
@@ -27,11 +19,6 @@ def tiny_gguf(tiny, tmp_path_factory):
     return functools.cache(
         lambda name: write_gguf(tiny(name), folder / f"{name}.gguf", GGUF_TYPES[VARIANTS[name].dtype])
     )
-
-
-@pytest.fixture
-def tiny_copy(tiny, tmp_path):
-    return lambda name: Path(shutil.copytree(tiny(name), tmp_path / name))
 
 
 class Loader:

@@ -1,0 +1,130 @@
+"""The command line as a user meets it, on tiny models."""
+
+import json
+import os
+import socket
+
+import pytest
+
+from src.hub.mock_hub import MockHub
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))
+
+
+def served(server):
+    return server.call("/v1/models")[1]["data"][0]
+
+
+def test_a_pulled_model_is_listed_and_runs_with_no_network(assay, tiny, tmp_path):
+    with MockHub() as hub:
+        hub.publish("org/tiny", files_of(tiny("llama")))
+        env = hub.environment(tmp_path)
+        assert json.loads(assay("list", "--json", env=env).stdout) == []
+        path = json.loads(assay("pull", "org/tiny", "--json", env=env).stdout)["path"]
+    [listed] = json.loads(assay("list", "--json", env=env).stdout)
+    assert (listed["name"], listed["path"]) == ("org/tiny", path)
+    assert "org/tiny" in assay("list", env=env).stdout
+    flags = ["-p", "hi", "--seed", 1, "--max-tokens", 9]
+    assert assay("chat", "org/tiny", *flags, env=env).stdout == assay("chat", tiny("llama"), *flags).stdout
+
+
+@pytest.mark.parametrize("command", ["serve", "pull"])
+def test_the_family_and_the_memory_are_checked_before_the_weights_download(refusal, tiny_copy, tmp_path, command):
+    folder = tiny_copy("llama")
+    with MockHub() as hub, open("/proc/meminfo") as meminfo:
+        env = hub.environment(tmp_path / "home") | {"ASSAY_PORT": "0"}
+        hub.publish("org/huge", files_of(folder))
+        edit_json(folder / "config.json", model_type="mamba", architectures=["MambaForCausalLM"])
+        hub.publish("org/odd", files_of(folder))
+        assert "mamba" in refusal(command, "org/odd", env=env)
+        assert "org/typo" in refusal(command, "org/typo", env=env)
+
+        hub.listed_as["model.safetensors"] = {"size": 10**15}
+        assert "smaller model" in refusal(command, "org/huge", env=env)
+        total = int(meminfo.readline().split()[1]) * 1024
+        hub.listed_as["model.safetensors"] = {"size": total}
+        assert "of memory" in refusal(command, "org/huge", env=env)
+        assert "model.safetensors" not in [file for file, _ in hub.downloads]
+
+
+def test_bad_models_and_flags_end_with_one_sentence(refusal, tiny, tiny_copy):
+    folder = tiny_copy("llama")
+    weights = folder / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-100])
+    assert "model.safetensors" in refusal("chat", folder)
+    assert "./nowhere" in refusal("chat", "./nowhere")
+    good = tiny("llama")
+    for flags, word in [
+        (["--threads", "0"], "--threads"),
+        (["--threads", "-1"], "--threads"),
+        (["--quant", "q3_k"], "q8_0"),
+        (["--ctx", "513"], "512"),
+        (["--kv-tokens", "1000000000"], "--kv-tokens"),
+        (["--top-p", "2"], "--top-p"),
+        (["--chat-template", "absent.jinja"], "absent.jinja"),
+        (["--chat-template-kwargs", "[1]"], "JSON object"),
+        (["--nonsense"], "--nonsense"),
+        (["-p", "x" * 600], "512"),
+    ]:
+        assert word in refusal("chat", good, *flags), flags
+
+
+def test_a_port_in_use_is_named(refusal, tiny):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "--port" in refusal("serve", tiny("llama"), "--port", taken.getsockname()[1])
+
+
+def test_flags_come_before_the_environment_and_that_before_the_file(serve, tiny, tmp_path):
+    config = tmp_path / "assay.toml"
+    config.write_bytes(
+        b'\xef\xbb\xbf# Saved on Windows\r\nalias = "file"\r\nctx = 100\r\ntop_k = 3 # few\r\nrepeat = 2\r\n'
+        b"chat-template-kwargs = '{\"a\": [1, 2]}'\r\n"
+    )
+    environment = {"ASSAY_ALIAS": "variable", "ASSAY_CTX": "50", "ASSAY_PORT": "tcp://10.0.0.1:80"}
+    with serve(tiny("llama"), "--config", config, "--alias", "flag", environment=environment) as server:
+        model = served(server)
+    assert (model["id"], model["max_model_len"], model["sampling_defaults"]["top_k"]) == ("flag", 50, 3)
+    assert model["chat_template_kwargs"] == {"a": [1, 2]}
+
+
+def test_bad_settings_name_their_source(assay, refusal, tiny, tmp_path):
+    assert "ASSAY_THREADS" in refusal("bench", tiny("llama"), env=os.environ | {"ASSAY_THREADS": "many"})
+    # The port that Kubernetes sets is passed over, so the fault that is reported is the next one.
+    assert "./nowhere" in refusal("serve", "./nowhere", env=os.environ | {"ASSAY_PORT": "tcp://10.0.0.1:80"})
+    config = tmp_path / "assay.toml"
+    for text, word in [("thraeds = 2", "thraeds"), ("threads = two", "threads"), ("[serve]\nport = 1", "section")]:
+        config.write_text(text)
+        assert word in refusal("bench", tiny("llama"), "--config", config)
+
+
+def test_sampling_defaults_come_from_the_model_unless_flags_say_otherwise(serve, tiny_copy):
+    folder = tiny_copy("llama")
+    edit_json(folder / "generation_config.json", do_sample=True, temperature=0.5, top_k=20, eos_token_id=[5, 6])
+
+    def defaults(*flags):
+        with serve(folder, *flags) as server:
+            answer = server.call("/v1/completions", {"prompt": "a", "logit_bias": {"6": 100}})[1]
+            assert answer["usage"]["completion_tokens"] == 1
+            sampling = served(server)["sampling_defaults"]
+            return sampling["temperature"], sampling["top_k"]
+
+    assert defaults() == (0.5, 20)
+    assert defaults("--top-k", 0) == (0.5, 0)
+    assert defaults("--no-generation-config", "--top-k", 7) == (1, 7)
+
+
+def test_bench_reports_both_speeds(assay, tiny):
+    flags = [tiny("qwen3"), "--prefill", 40, "--decode", 5, "--repeat", 3]
+    report = json.loads(assay("bench", *flags, "--json").stdout)
+    assert (report["prefill"]["tokens"], report["decode"]["tokens"]) == (40, 5)
+    assert report["decode"]["tokens_per_second"] == sorted(report["decode"]["runs"])[1]
+    assert [line.split()[:2] for line in assay("bench", *flags).stdout.splitlines()[1:]] == [
+        ["prefill", "40"],
+        ["decode", "5"],
+    ]
