@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "server/chat_prompt.h"
 #include "server/json_text.h"
+#include "server/prompt.h"
 
 namespace assay {
 namespace {
@@ -20,7 +20,7 @@ std::string describe_sampling(const Sampling& sampling) {
 std::vector<Token> tokens_of(const Field& body, const ServedModel& model) {
   const Field prompt = body["prompt"];
   const Field add_special = body["add_special_tokens"];
-  if (!body["messages"]) return model.tokenizer.encode(prompt.text(), add_special.flag(true));
+  if (!body["messages"]) return text_prompt(prompt.text(), add_special.flag(true), model);
   if (prompt) prompt.refuse("cannot go with `messages`; send one of the two");
   if (add_special.flag()) add_special.refuse_unsupported("special tokens beyond the template's");
   return chat_prompt(body, model);

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "server/chat_prompt.h"
 #include "server/openai_answer.h"
+#include "server/prompt.h"
 
 namespace assay {
 namespace {
@@ -142,7 +142,7 @@ std::vector<Token> completion_prompt(const Field& body, const ServedModel& model
   }
   if (prompt.is_array()) return prompt.tokens(model.engine->options().vocabulary);
   if (!prompt.is_text()) prompt.refuse_type("a string or an array of token ids");
-  return model.tokenizer.encode(prompt.text(), body["add_special_tokens"].flag(true));
+  return text_prompt(prompt.text(), body["add_special_tokens"].flag(true), model);
 }
 
 }  // namespace

@@ -205,6 +205,17 @@ TEST_F(Routes, GivesBothNumbersForAPromptPastTheContext) {
   EXPECT_NE(reply.body.find("200000"), std::string::npos) << reply.body;
 }
 
+TEST_F(Routes, RefusesAHugeTextWithoutCountingItsTokens) {
+  const std::string body = fmt::format(R"({{"prompt": "{0}", "messages": [{{"role": "user", "content": "{0}"}}]}})",
+                                       std::string(7'000'000, 'a'));
+  for (const std::string_view path : {kChat, kCompletions}) {
+    const Parsed error = Parsed::parse(post(path, body).body).at("error");
+    EXPECT_EQ(error.at("code"), "context_length_exceeded");
+    EXPECT_EQ(error.at("message"),
+              "The prompt has 7 MB of text, but the maximum context length is 200000 tokens; shorten it.");
+  }
+}
+
 TEST_F(Routes, PassesOnATemplatesRefusal) {
   const TestReply reply = post(kChat, R"({"messages": [{"role": "user", "content": "refuse"}]})");
   EXPECT_EQ(reply.status, 400);

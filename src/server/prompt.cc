@@ -1,12 +1,26 @@
-#include "server/chat_prompt.h"
+#include "server/prompt.h"
 
 #include <nlohmann/json.hpp>
 
+#include "base/display.h"
 #include "base/error.h"
 #include "server/json_body.h"
 
 namespace assay {
 namespace {
+
+// Prose has about 4 bytes a token. Up to the floor, a prompt that is too long is told its exact number of tokens.
+constexpr std::size_t kMaxBytesPerToken = 32;
+constexpr std::size_t kTextLimitFloor = 2'000'000;
+
+void check_size(std::string_view text, const char* field, const ServedModel& model) {
+  const std::size_t context = model.engine->options().context;
+  if (text.size() <= std::max(kTextLimitFloor, kMaxBytesPerToken * context)) return;
+  throw FieldError(field,
+                   fmt::format("The prompt has {} of text, but the maximum context length is {} tokens; shorten it.",
+                               display_bytes(text.size()), context),
+                   "context_length_exceeded");
+}
 
 // A template may drop a message whose role it does not know, so only the common roles reach it.
 std::string read_role(const Field& field) {
@@ -92,6 +106,11 @@ Json read_variables(const Field& body) {
 
 }  // namespace
 
+std::vector<Token> text_prompt(std::string_view text, bool add_special, const ServedModel& model) {
+  check_size(text, "prompt", model);
+  return model.tokenizer.encode(text, add_special);
+}
+
 std::vector<Token> chat_prompt(const Field& body, const ServedModel& model) {
   if (!model.chat_template) {
     throw FieldError("messages", fmt::format("{} has no chat template; send a prompt to /v1/completions, or start the "
@@ -107,11 +126,14 @@ std::vector<Token> chat_prompt(const Field& body, const ServedModel& model) {
   const Json messages = read_messages(body["messages"]);
   const Json variables = read_variables(body);
   const bool add_generation_prompt = body["add_generation_prompt"].flag(true);
+  MarkedText rendered;
   try {
-    return model.tokenizer.encode(model.chat_template->render(messages, variables, add_generation_prompt));
+    rendered = model.chat_template->render(messages, variables, add_generation_prompt);
   } catch (const InputError& error) {
     throw FieldError("messages", error.what());
   }
+  check_size(rendered.text, "messages", model);
+  return model.tokenizer.encode(rendered);
 }
 
 }  // namespace assay
