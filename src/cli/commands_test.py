@@ -45,10 +45,10 @@ def test_the_family_and_the_memory_are_checked_before_the_weights_download(refus
         assert "mamba" in refusal(command, "org/odd", env=env)
         assert "org/typo" in refusal(command, "org/typo", env=env)
 
-        hub.listed_as["model.safetensors"] = {"size": 10**15}
+        hub.listed_as["model.safetensors"] = {"lfs": {"oid": "0" * 64, "size": 10**15}}
         assert "smaller model" in refusal(command, "org/huge", env=env)
         total = int(meminfo.readline().split()[1]) * 1024
-        hub.listed_as["model.safetensors"] = {"size": total}
+        hub.listed_as["model.safetensors"] = {"lfs": {"oid": "0" * 64, "size": total}}
         assert "of memory" in refusal(command, "org/huge", env=env)
         assert "model.safetensors" not in [file for file, _ in hub.downloads]
 

@@ -16,7 +16,7 @@ def assay(programs):
             input=stdin.encode(),
             capture_output=True,
             env=env or os.environ,
-            timeout=300,
+            timeout=120,
         )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert done.returncode == status, done.stderr

@@ -34,9 +34,9 @@ int serve(const ServeOptions& options) {
   });
 
   Server server({options.host, options.port, log_finished});
-  const bool is_ipv6 = options.host.find(':') != std::string::npos;
+  const bool is_bare_ipv6 = options.host.find(':') != std::string::npos && !options.host.starts_with('[');
   const std::string address =
-      fmt::format("http://{}:{}", is_ipv6 ? "[" + options.host + "]" : options.host, server.port());
+      fmt::format("http://{}:{}", is_bare_ipv6 ? "[" + options.host + "]" : options.host, server.port());
   log_info("Listening on " + address);
 
   ServedModel model = start_engine(options.model, options.answers, TemplateUse::optional);

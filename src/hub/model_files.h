@@ -27,7 +27,7 @@ constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kShardIndexFile = "model.safetensors.index.json";
 constexpr std::array kOptionalFiles = {"generation_config.json", "tokenizer_config.json", kSpecialTokensFile,
-                                       "chat_template.jinja"};
+                                       "chat_template.jinja", "additional_chat_templates/tool_use.jinja"};
 
 bool has_safetensors(const FileList& files);
 bool has_pickle_weights(const FileList& files);

@@ -47,7 +47,7 @@ WeightId Builder::table(const Name& module, std::size_t rows, std::size_t width)
   return keep(weights_.matrix(weight_of(module), rows, width));
 }
 
-Vocabulary Builder::vocabulary(const Name& token_module, std::size_t width, bool tied_by_default) {
+TokenTables Builder::vocabulary(const Name& token_module, std::size_t width, bool tied_by_default) {
   const Name head_module{"lm_head", "output"}, size_key{"vocab_size", "vocab_size"};
   const Name tokens = weight_of(token_module), head = weight_of(head_module);
   const bool is_gguf = settings_.dialect() == Dialect::gguf;

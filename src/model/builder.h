@@ -50,7 +50,7 @@ struct NormShape {
 };
 
 // The token table and the head, which are one weight when they are tied.
-struct Vocabulary {
+struct TokenTables {
   WeightId tokens;
   WeightId head;
 };
@@ -66,7 +66,7 @@ class Builder {
   Dense dense(const Name& module, std::size_t outputs, std::size_t inputs, Bias bias);
   Dense transposed_dense(const Name& module, std::size_t outputs, std::size_t inputs);  // With a bias.
   WeightId table(const Name& module, std::size_t rows, std::size_t width);
-  Vocabulary vocabulary(const Name& token_module, std::size_t width, bool tied_by_default);
+  TokenTables vocabulary(const Name& token_module, std::size_t width, bool tied_by_default);
 
   ValueId embed(std::string name, WeightId tokens, std::optional<WeightId> positions = {});
   ValueId norm(std::string name, ValueId input, const Name& module, const NormShape& shape);

@@ -80,7 +80,7 @@ Model build_rotary_decoder(Builder& builder, const RotaryDecoder& decoder) {
   const std::size_t layers = settings.size({"num_hidden_layers", "block_count"}, kMostLayers);
   const std::size_t context = settings.size({"max_position_embeddings", "context_length"}, kMostTokens);
   const auto windows = read_windows(settings, layers, decoder.window, decoder.first_windowed_layer);
-  const Vocabulary vocabulary = builder.vocabulary({"model.embed_tokens", "token_embd"}, shape.width, false);
+  const TokenTables vocabulary = builder.vocabulary({"model.embed_tokens", "token_embd"}, shape.width, false);
 
   ValueId stream = builder.embed("embedding", vocabulary.tokens);
   for (std::size_t index = 0; index < layers; ++index) {

@@ -49,7 +49,7 @@ Model build_gpt2(Builder& builder) {
   builder.weights().ignore_ending(".attn.bias");  // The causal mask.
   builder.weights().ignore_ending(".attn.masked_bias");
 
-  const Vocabulary vocabulary = builder.vocabulary({"transformer.wte", "token_embd"}, width, true);
+  const TokenTables vocabulary = builder.vocabulary({"transformer.wte", "token_embd"}, width, true);
   const WeightId positions = builder.table({"transformer.wpe", "position_embd"}, context, width);
   ValueId stream = builder.embed("embedding", vocabulary.tokens, positions);
   for (std::size_t index = 0; index < layers; ++index) {
