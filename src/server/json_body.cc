@@ -87,6 +87,9 @@ class Builder {
 }  // namespace
 
 Json parse_json_body(std::string_view text) {
+  if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
+    throw InputError("The body is empty; send one JSON object.");
+  }
   Builder builder;
   Json::sax_parse(text, &builder);
   Json body = builder.take();

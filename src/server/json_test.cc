@@ -37,6 +37,17 @@ TEST(JsonBody, TakesAFileAsWindowsSavesIt) {
   EXPECT_EQ(parse_json_body("\xEF\xBB\xBF{\r\n\"a\": 1\r\n}\r\n").dump(), R"({"a":1})");
 }
 
+TEST(JsonBody, SaysThatAnEmptyBodyIsEmpty) {
+  for (const char* text : {"", " \r\n"}) {
+    try {
+      parse_json_body(text);
+      ADD_FAILURE() << "It was taken.";
+    } catch (const InputError& error) {
+      EXPECT_STREQ(error.what(), "The body is empty; send one JSON object.");
+    }
+  }
+}
+
 TEST(JsonBody, TakesAnObjectWithAKeyForEveryToken) {
   std::string members;
   for (int i = 0; i < 200'000; ++i) append_item(members, fmt::format(R"("{}":0)", i));
