@@ -11,9 +11,17 @@
 #include "cli/commands.h"
 #include "cli/signals.h"
 #include "cli/startup.h"
+#include "hub/names.h"
+#include "text/tokenizer/utf8.h"
 
 namespace assay {
 namespace {
+
+// The tokenizer would refuse it too, but at a place in the rendered prompt, which the user never sees.
+void require_utf8(std::string_view text, std::string_view what) {
+  const std::size_t valid = valid_utf8_prefix(text);
+  if (valid < text.size()) throw InputError("The {} is not valid UTF-8 at byte {}; convert it to UTF-8.", what, valid);
+}
 
 class Conversation {
  public:
@@ -24,11 +32,14 @@ class Conversation {
 
   void clear() {
     messages_ = Json::array();
-    if (options_.system) messages_.push_back({{"role", "system"}, {"content", *options_.system}});
+    if (!options_.system) return;
+    require_utf8(*options_.system, "system message");
+    messages_.push_back({{"role", "system"}, {"content", *options_.system}});
   }
 
   // Streams the answer to standard output. Throws `InputError`, and then forgets the question.
   Finish answer(const std::string& question) {
+    require_utf8(question, "message");
     Json messages = messages_;
     messages.push_back({{"role", "user"}, {"content", question}});
     Request request{.prompt = model_.tokenizer.encode(model_.chat_template->render(messages, Json::object(), true)),
@@ -67,15 +78,36 @@ class Conversation {
   std::atomic<RequestId> running_ = 0;
 };
 
+constexpr std::string_view kHelp = "Ctrl-C stops an answer, /clear starts afresh, and Ctrl-D or /exit leaves.\n";
+
+// A terminal that edits a line itself keeps this much of it, and drops the rest without a word.
+constexpr std::size_t kTerminalLineBytes = 4095;
+
+// Such as /help. A path or a sentence that starts with a slash is a message.
+bool looks_like_command(std::string_view text) {
+  return text.starts_with('/') && text.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos;
+}
+
 void converse(Conversation& conversation, bool on_terminal) {
-  if (on_terminal) std::cerr << "\nCtrl-C stops an answer, /clear starts afresh, and Ctrl-D or /exit leaves.\n";
+  if (on_terminal) std::cerr << '\n' << kHelp;
   for (std::string line;;) {
     if (on_terminal) std::cerr << "\n> ";
     if (!std::getline(std::cin, line)) break;
+    if (on_terminal && line.size() >= kTerminalLineBytes) {
+      std::cerr << fmt::format("The terminal cut that line at {} bytes, so it was not sent; pass long text with -p.\n",
+                               kTerminalLineBytes);
+      continue;
+    }
+    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
     if (line.ends_with('\r')) line.pop_back();
-    if (line == "/exit") return;
-    if (line == "/clear") conversation.clear();
-    if (line.empty() || line == "/clear") continue;
+    const std::string_view command = trimmed(line);
+    if (command == "/exit") return;
+    if (command == "/clear") conversation.clear();
+    if (command.empty() || command == "/clear") continue;
+    if (on_terminal && looks_like_command(command)) {
+      std::cerr << kHelp;
+      continue;
+    }
     try {
       if (conversation.answer(line) == Finish::length) std::cerr << "(The answer reached its length limit.)\n";
     } catch (const InputError& error) {
