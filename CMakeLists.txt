@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(assay VERSION 0.1.0 LANGUAGES CXX)
 
 option(ASSAY_TESTS "Build the tests" ON)
+option(ASSAY_CUDA "Build the CUDA back end if nvcc is found" ON)
+option(ASSAY_BACKENDS_ONLY "Stop after the back ends, which need few libraries, as on a bare GPU machine" OFF)
 option(ASSAY_WERROR "Treat compiler warnings as errors" OFF)
 set(ASSAY_SANITIZE "" CACHE STRING "The value for -fsanitize=; such a build has one SIMD target")
 
@@ -20,6 +22,10 @@ set_property(SOURCE src/format/data_type.cc src/format/matrix.cc PROPERTY COMPIL
 assay_folder(program PUBLIC assay_format)
 assay_folder(model PUBLIC assay_program TESTS assay_backend)
 assay_folder(backend HOT PUBLIC assay_program PRIVATE hwy::hwy)
+include(cmake/Cuda.cmake)
+if(ASSAY_BACKENDS_ONLY)
+  return()
+endif()
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
@@ -36,7 +42,7 @@ assay_folder(text PUBLIC assay_format PRIVATE PkgConfig::pcre2 PkgConfig::utf8pr
 assay_folder(engine HOT PUBLIC assay_program assay_text TESTS assay_backend)
 assay_folder(server PUBLIC assay_engine TESTS assay_backend)
 target_include_directories(assay_server SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
-assay_folder(cli PUBLIC assay_server assay_hub assay_model assay_backend PRIVATE CLI11::CLI11 spdlog::spdlog)
+assay_folder(cli PUBLIC assay_server assay_hub assay_model assay_cuda PRIVATE CLI11::CLI11 spdlog::spdlog)
 target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
 
 add_executable(assay src/cli/main.cc)

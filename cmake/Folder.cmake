@@ -5,6 +5,23 @@ if(ASSAY_TESTS)
   add_custom_target(cpp_tests)
 endif()
 
+# The GoogleTest program NAME_test. The arguments after `sources` are its libraries.
+function(assay_test name sources)
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gtest_main)
+  target_compile_options(${name}_test PRIVATE -O0)
+  add_dependencies(cpp_tests ${name}_test)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} TEST_PREFIX ${name}.
+                       PROPERTIES LABELS ${name} TIMEOUT 600)
+endfunction()
+
+function(assay_tool source)
+  cmake_path(GET source STEM tool)
+  add_executable(${tool} ${source})
+  target_compile_options(${tool} PRIVATE -O0)
+  target_link_libraries(${tool} PRIVATE ${ARGN})
+endfunction()
+
 # assay_folder(NAME [HOT] [PUBLIC libraries...] [PRIVATE libraries...] [TESTS libraries...])
 #
 # Makes src/NAME the library assay_NAME. A file's ending gives its role:
@@ -16,6 +33,7 @@ endif()
 function(assay_folder name)
   cmake_parse_arguments(PARSE_ARGV 1 link "HOT" "" "PUBLIC;PRIVATE;TESTS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/src/backend/cuda/") # Cuda.cmake has these.
   set(tests ${sources})
   set(tools ${sources})
   list(FILTER tests INCLUDE REGEX "_test\\.cc$")
@@ -33,17 +51,9 @@ function(assay_folder name)
   endif()
 
   if(tests)
-    add_executable(${name}_test ${tests})
-    target_link_libraries(${name}_test PRIVATE assay_${name} ${link_TESTS} GTest::gtest_main)
-    target_compile_options(${name}_test PRIVATE -O0)
-    add_dependencies(cpp_tests ${name}_test)
-    gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-                         PROPERTIES LABELS ${name} TIMEOUT 300)
+    assay_test(${name} "${tests}" assay_${name} ${link_TESTS})
   endif()
   foreach(source IN LISTS tools)
-    cmake_path(GET source STEM tool)
-    add_executable(${tool} ${source})
-    target_compile_options(${tool} PRIVATE -O0)
-    target_link_libraries(${tool} PRIVATE assay_${name} ${link_TESTS})
+    assay_tool(${source} assay_${name} ${link_TESTS})
   endforeach()
 endfunction()

@@ -29,6 +29,21 @@ install_environment() {
   cp "$root/pixi.toml" "$stamp"
 }
 
+# The compute capability of the first GPU, such as 86, or nothing when there is no NVIDIA driver.
+gpu_capability() {
+  nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | head -n 1 | grep -xE '[0-9]+\.[0-9]' | tr -d . || true
+}
+
+# One architecture builds in a third of the time of all: the one that this machine's GPU runs, or else Hopper's, whose
+# code has every kernel. A plain CMake build has all.
+cuda_architectures() {
+  case $(gpu_capability) in
+  8?) echo 80-real ;;
+  1??) echo 90-virtual ;;
+  *) echo 90a-real ;;
+  esac
+}
+
 # build PRESET [TARGET...]: configures when needed, then builds. Silent when nothing is stale.
 build() (
   local preset=$1 folder="$root/build/$1" prefix="$root/.pixi/envs/default"
@@ -41,13 +56,18 @@ build() (
   local werror=OFF
   [[ -z ${CI-} ]] || werror=ON
   if [[ ! -f $folder/build.ninja || $prefix/.installed-from -nt $folder/CMakeCache.txt ]]; then
+    if [[ $preset == release && -n $(gpu_capability) ]] && ! command -v nvcc >/dev/null; then
+      install_environment cuda
+      export CUDACXX=$root/.pixi/envs/cuda/bin/nvcc
+    fi
     "$(find_pixi)" run --manifest-path "$root/pixi.toml" \
       cmake -S "$root" --preset "$preset" --fresh --log-level=WARNING -DCMAKE_PREFIX_PATH="$prefix" \
-      -DASSAY_WERROR=$werror >&2
+      -DASSAY_WERROR=$werror -DASSAY_CUDA_ARCHITECTURES="$(cuda_architectures)" >&2
   elif [[ $werror == ON ]] && ! grep -q '^ASSAY_WERROR:BOOL=ON' "$folder/CMakeCache.txt"; then
     cmake -B "$folder" -S "$root" --log-level=WARNING -DASSAY_WERROR=ON >&2
   fi
-  # The first call finds added and removed files; the second then tells the truth about what is stale.
+  # The first call finds added and removed files. A dry run would stop at that same check, so it reads another name.
   ninja -C "$folder" --quiet build.ninja >/dev/null
-  [[ $(ninja -C "$folder" -n "$@") == *"no work to do"* ]] || ninja -C "$folder" "$@" >&2
+  echo "include build.ninja" >"$folder/dry-run.ninja"
+  [[ $(ninja -C "$folder" -f dry-run.ninja -n "$@") == *"no work to do"* ]] || ninja -C "$folder" "$@" >&2
 )

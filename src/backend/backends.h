@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,5 +26,27 @@ std::vector<std::string> instruction_sets();
 // Gives the reference's bits on every instruction set; for "scalar" it is the reference. Throws `InputError` for an
 // instruction set that is not available.
 std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options);
+
+struct Gpu {
+  std::string name;
+  std::size_t free_bytes;
+};
+
+// The first GPU that CUDA shows. Throws `InputError`, with the reason, when it cannot be used or there is none.
+Gpu find_gpu();
+
+// Of the GPU's memory, beside the KV pool.
+struct GpuNeeds {
+  std::size_t weight_bytes;
+  std::size_t working_bytes;
+  std::optional<std::string> notice;  // Of matrices that are converted as they load.
+};
+
+// Holds for a pool of any size, and touches no GPU. Throws `InputError` for a Program or a KV type that the CUDA back
+// end cannot run.
+GpuNeeds gpu_needs(const Program& program, const Capacity& capacity);
+
+// Keeps the exactness rule among runs on one kind of GPU, and agrees with the CPU within a tolerance.
+std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity);
 
 }  // namespace assay

@@ -5,9 +5,10 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <list>
+#include <map>
 #include <numeric>
 #include <random>
+#include <tuple>
 #include <vector>
 
 #include "format/half.h"
@@ -22,21 +23,28 @@ inline std::vector<float> random_floats(std::mt19937& random, std::size_t count,
   return values;
 }
 
-// Quantised blocks get random bytes, so that they hold every code, and scales that keep products near 1.
+// Quantised blocks get random bytes, so that they hold every code, and scales that keep products near 1. A large matrix
+// repeats itself, with a period that no row shares.
 inline std::vector<std::byte> random_weights(std::mt19937& random, DataType type, std::size_t rows,
                                              std::size_t columns) {
-  std::vector<std::byte> bytes(rows * bytes_for(type, columns));
+  const std::size_t total = rows * bytes_for(type, columns), block_bytes = info(type).block_bytes;
+  const std::size_t blocks = std::min<std::size_t>(total / block_bytes, is_quantized(type) ? 4099 : 262147);
+  std::vector<std::byte> bytes(blocks * block_bytes);
   const float spread = 1 / std::sqrt(static_cast<float>(columns));
-  if (!is_quantized(type)) {
-    encode(type, random_floats(random, rows * columns, spread), bytes.data());
-    return bytes;
+  if (is_quantized(type)) {
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+    const float typical_code = type == DataType::q8_0 ? 74 : type == DataType::q4_0 ? 4.6F : 1370;
+    std::normal_distribution<float> scales(0, spread / typical_code);
+    for (std::size_t block = 0; block < bytes.size(); block += block_bytes) {
+      const std::uint16_t scale = narrow_to_f16(scales(random));
+      std::memcpy(&bytes[block + (type == DataType::q6_k ? offsetof(BlockQ6_K, scale) : 0)], &scale, sizeof scale);
+    }
+  } else {
+    encode(type, random_floats(random, blocks, spread), bytes.data());
   }
-  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
-  const float typical_code = type == DataType::q8_0 ? 74 : type == DataType::q4_0 ? 4.6F : 1370;
-  std::normal_distribution<float> scales(0, spread / typical_code);
-  for (std::size_t block = 0; block < bytes.size(); block += info(type).block_bytes) {
-    const std::uint16_t scale = narrow_to_f16(scales(random));
-    std::memcpy(&bytes[block + (type == DataType::q6_k ? offsetof(BlockQ6_K, scale) : 0)], &scale, sizeof scale);
+  bytes.resize(total);
+  for (std::size_t done = blocks * block_bytes; done < total; done *= 2) {
+    std::memcpy(&bytes[done], bytes.data(), std::min(done, total - done));
   }
   return bytes;
 }
@@ -86,8 +94,11 @@ class TestProgram {
 
   WeightId matrix(std::size_t rows, std::size_t columns) {
     const DataType type = shape_.types[program.weights.size() % shape_.types.size()];
-    program.weights.emplace_back(
-        Tensor{"", type, {rows, columns}, storage_.emplace_back(random_weights(random_, type, rows, columns))});
+    // Huge matrices of one size share their bytes, so that a model of billions of weights is made in seconds.
+    const std::size_t owner = rows * columns >= 4'000'000 ? 0 : program.weights.size();
+    std::vector<std::byte>& bytes = storage_[{type, rows, columns, owner}];
+    if (bytes.empty()) bytes = random_weights(random_, type, rows, columns);
+    program.weights.emplace_back(Tensor{"", type, {rows, columns}, bytes});
     return program.weights.size() - 1;
   }
 
@@ -141,7 +152,7 @@ class TestProgram {
 
   Shape shape_;
   std::mt19937 random_;
-  std::list<std::vector<std::byte>> storage_;
+  std::map<std::tuple<DataType, std::size_t, std::size_t, std::size_t>, std::vector<std::byte>> storage_;
 };
 
 using Sequences = std::vector<std::vector<Token>>;

@@ -55,12 +55,12 @@ Json measure(const RunningModel& model, std::size_t count, std::size_t chunk, bo
 int bench(const BenchOptions& options) {
   ModelOptions settings = options.model;
   settings.context = std::max({options.prefill, options.decode, std::size_t{1}});
-  const ModelFiles files(find_or_download(settings.model, {.quant = settings.quant}));
+  const ModelFiles files(find_or_download(settings.model, {settings.quant, settings.device}));
   const RunningModel model = start_backend(files, files.model({settings.quant}), settings);
 
   Json report{{"model", files.name()}, {"backend", model.backend->description()}, {"weight_bytes", model.weight_bytes}};
   if (options.prefill > 0)
-    report["prefill"] = measure(model, options.prefill, settings.batch_tokens, false, options.repeat);
+    report["prefill"] = measure(model, options.prefill, model.limits.capacity.rows, false, options.repeat);
   if (options.decode > 0) report["decode"] = measure(model, options.decode, 1, true, options.repeat);
   if (options.json) {
     fmt::print("{}\n", to_json_text(report));

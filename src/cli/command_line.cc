@@ -57,15 +57,21 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   add_model(command, options.model, options.quant);
   add_type(command, "--kv-type", options.kv_type, {DataType::f32, DataType::f16}, "How the KV cache is stored")
       ->default_str("f16");
+  const auto set_device = [&options](const std::string& name) {
+    options.device = name == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
+  };
+  command.add_option_function<std::string>("--device", set_device, "[a GPU that the model fits, else the CPU]")
+      ->transform(CLI::IsMember({"cpu", "cuda"}, CLI::ignore_case))
+      ->type_name("DEVICE");
   add_count(command, "--threads", options.threads, 1, 1024, "CPU threads [the physical cores that may be used]");
   command.add_option("--isa", options.isa, "scalar, avx2, avx512, avx512-vnni or neon [the best that the CPU has]");
-  add_count(command, "--batch-tokens", options.batch_tokens, 1, 16384, "The most tokens in one step")
-      ->capture_default_str();
+  add_count(command, "--batch-tokens", options.batch_tokens, 1, 16384,
+            "The most tokens in one step [512; on a GPU 2048]");
 }
 
 void add_answer_options(CLI::App& command, ModelOptions& model, AnswerOptions& options) {
   add_count(command, "--ctx", model.context, 2, kMostTokens, "Tokens a request [the trained length, cut to the pool]");
-  add_count(command, "--kv-tokens", model.kv_tokens, 2, kMostTokens, "The shared KV pool [half of the free memory]");
+  add_count(command, "--kv-tokens", model.kv_tokens, 2, kMostTokens, "The shared KV pool [from the free memory]");
   command.add_option("--chat-template", options.chat_template, "A Jinja template in place of the model's")
       ->type_name("FILE");
   command.add_option("--chat-template-kwargs", options.chat_template_kwargs, "Template variables, as a JSON object")

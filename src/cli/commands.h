@@ -10,15 +10,18 @@
 
 namespace assay {
 
+enum class DeviceKind { cpu, cuda };
+
 // How to load and run a model. What is absent is worked out from the model and the machine.
 struct ModelOptions {
   std::string model;
   std::optional<DataType> quant;
   DataType kv_type = DataType::f16;
+  std::optional<DeviceKind> device;
   std::optional<std::size_t> threads;
   std::string isa;
   std::size_t lanes = 16;
-  std::size_t batch_tokens = 512;
+  std::optional<std::size_t> batch_tokens;
   std::optional<std::size_t> kv_tokens;
   std::optional<std::size_t> context;
 };

@@ -9,9 +9,8 @@
 
 #include "base/display.h"
 #include "base/error.h"
-#include "base/machine.h"
 #include "cli/log.h"
-#include "cli/memory_plan.h"
+#include "cli/placement.h"
 #include "model/model.h"
 
 namespace assay {
@@ -72,7 +71,8 @@ class ProgressDisplay {
   bool bar_is_up_ = false;
 };
 
-void check_preview(const std::string& model, const ModelPreview& preview, std::optional<DataType> quant) {
+void check_preview(const std::string& model, const ModelPreview& preview, const DownloadOptions& options) {
+  const std::optional<DataType> quant = options.quant;
   std::uint64_t needed = preview.weight_bytes;
   std::vector<Alternative> alternatives;
   if (preview.config) {
@@ -93,7 +93,7 @@ void check_preview(const std::string& model, const ModelPreview& preview, std::o
     const auto same_letter = [](char a, char b) { return std::tolower(a) == b; };
     if (quant && std::ranges::equal(tag, info(*quant).name, same_letter)) needed = std::min(needed, bytes);
   }
-  check_weights_fit(model, needed, alternatives, available_memory());
+  check_weights_fit(model, needed, alternatives, largest_room(options.device));
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ ResolvedModel find_or_download(const std::string& model, const DownloadOptions& 
   const ResolveHooks hooks{
       .before_weights =
           [&](const ModelPreview& preview) {
-            if (options.check) check_preview(model, preview, options.quant);
+            if (options.check) check_preview(model, preview, options);
           },
       .on_progress = [&](const DownloadProgress& progress) { display.show(progress); },
       .on_notice =

@@ -4,13 +4,14 @@
 #include <optional>
 #include <string>
 
-#include "format/data_type.h"
+#include "cli/commands.h"
 #include "hub/hub.h"
 
 namespace assay {
 
 struct DownloadOptions {
   std::optional<DataType> quant;  // How the weights will be held, for the memory check.
+  std::optional<DeviceKind> device;
   bool check = true;
   bool refresh = false;
 };

@@ -15,37 +15,39 @@ std::uint64_t with_overhead(std::uint64_t weight_bytes) { return weight_bytes + 
 }  // namespace
 
 void check_weights_fit(const std::string& model, std::uint64_t weight_bytes, std::span<const Alternative> alternatives,
-                       std::uint64_t available) {
-  if (with_overhead(weight_bytes) <= available) return;
+                       const Room& room) {
+  if (with_overhead(weight_bytes) <= room.bytes) return;
   const Alternative* best = nullptr;
   for (const Alternative& each : alternatives) {
-    if (with_overhead(each.bytes) <= available && (best == nullptr || each.bytes > best->bytes)) best = &each;
+    if (with_overhead(each.bytes) <= room.bytes && (best == nullptr || each.bytes > best->bytes)) best = &each;
   }
   const std::string mend =
       best != nullptr ? fmt::format("use {}, which needs {}", best->how, display_bytes(with_overhead(best->bytes)))
                       : "no --quant or GGUF file of it fits, so free some memory or choose a smaller model";
-  throw InputError("{} needs {} of memory, but {} is free; {}.", model, display_bytes(with_overhead(weight_bytes)),
-                   display_bytes(available), mend);
+  throw InputError("{} needs {} of {}, but {} is free; {}.", model, display_bytes(with_overhead(weight_bytes)),
+                   room.kind, display_bytes(room.bytes), mend);
 }
 
-PoolPlan plan_pool(const ModelSizes& sizes, const ModelOptions& options, std::uint64_t available) {
+PoolPlan plan_pool(const ModelSizes& sizes, const ModelOptions& options, const Room& room) {
   const std::size_t context = options.context.value_or(sizes.trained_context);
   if (context > sizes.trained_context) {
     throw InputError("The model was trained for {} tokens, so it cannot hold {}; ask for fewer.", sizes.trained_context,
                      context);
   }
-  const std::uint64_t spare = available - std::min(available, with_overhead(sizes.weight_bytes));
+  const std::uint64_t spare = room.bytes - std::min(room.bytes, with_overhead(sizes.weight_bytes));
   const std::uint64_t most_pages = std::min<std::uint64_t>(spare / (sizes.kv_bytes_per_token * kPageTokens), 1 << 26);
+
+  const std::size_t share = most_pages * room.pool_percent / 100;
 
   PoolPlan plan{};
   if (options.kv_tokens) {
     plan = {pages_for(*options.kv_tokens), "--kv-tokens"};
-  } else if (options.lanes * pages_for(context) <= most_pages / 2) {
+  } else if (options.lanes * pages_for(context) <= share) {
     plan = {options.lanes * pages_for(context), "a full context for each lane"};
-  } else if (options.context && pages_for(context) > most_pages / 2) {
+  } else if (options.context && pages_for(context) > share) {
     plan = {pages_for(context), "one context of the length asked for"};
   } else {
-    plan = {std::max<std::size_t>(1, most_pages / 2), "half of the free memory"};
+    plan = {std::max<std::size_t>(1, share), fmt::format("{}% of the free {}", room.pool_percent, room.kind)};
   }
   const std::size_t pool_tokens = plan.pages * kPageTokens;
   if (plan.pages > most_pages) {

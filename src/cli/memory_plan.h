@@ -11,6 +11,13 @@
 
 namespace assay {
 
+// The free memory of one device.
+struct Room {
+  std::uint64_t bytes;
+  const char* kind;          // For messages.
+  std::size_t pool_percent;  // The KV pool's share of what the weights leave.
+};
+
 // Another way to load the same model.
 struct Alternative {
   std::string how;  // Such as "--quant q8_0".
@@ -19,7 +26,7 @@ struct Alternative {
 
 // Throws `InputError` unless the weights and a step's working memory fit. It names the largest alternative that does.
 void check_weights_fit(const std::string& model, std::uint64_t weight_bytes, std::span<const Alternative> alternatives,
-                       std::uint64_t available);
+                       const Room& room);
 
 struct ModelSizes {
   std::uint64_t weight_bytes;
@@ -35,6 +42,6 @@ struct PoolPlan {
 };
 
 // The weights fit. Throws `InputError` for a --ctx or --kv-tokens that cannot be met.
-PoolPlan plan_pool(const ModelSizes& sizes, const ModelOptions& options, std::uint64_t available);
+PoolPlan plan_pool(const ModelSizes& sizes, const ModelOptions& options, const Room& room);
 
 }  // namespace assay

@@ -10,11 +10,13 @@ namespace {
 constexpr std::uint64_t kGB = 1'000'000'000;
 constexpr ModelSizes kModel{5 * kGB, 100'000, 32768};
 
+Room host(std::uint64_t bytes) { return {bytes, "memory", 50}; }
+
 TEST(MemoryPlan, NamesTheLargestAlternativeThatFits) {
   const Alternative alternatives[] = {{"--quant q4_0", 4 * kGB}, {"--quant q8_0", 8 * kGB}};
   const auto message = [&](std::uint64_t available) -> std::string {
     try {
-      check_weights_fit("m", 16 * kGB, alternatives, available);
+      check_weights_fit("m", 16 * kGB, alternatives, host(available));
       return "fits";
     } catch (const InputError& error) {
       return error.what();
@@ -27,19 +29,19 @@ TEST(MemoryPlan, NamesTheLargestAlternativeThatFits) {
 }
 
 TEST(MemoryPlan, ThePoolIsHalfOfWhatIsLeftOrWhatTheLanesCanFill) {
-  const PoolPlan tight = plan_pool(kModel, {}, 8'400'000'000);
+  const PoolPlan tight = plan_pool(kModel, {}, host(8'400'000'000));
   EXPECT_EQ(tight.pages, 1000U);
   EXPECT_EQ(tight.context, 16000U);
-  const PoolPlan roomy = plan_pool(kModel, {.lanes = 2}, 100 * kGB);
+  const PoolPlan roomy = plan_pool(kModel, {.lanes = 2}, host(100 * kGB));
   EXPECT_EQ(roomy.pages, 4096U);
   EXPECT_EQ(roomy.context, 32768U);
-  EXPECT_EQ(plan_pool(kModel, {.context = 24000}, 8'400'000'000).pages, 1500U);
+  EXPECT_EQ(plan_pool(kModel, {.context = 24000}, host(8'400'000'000)).pages, 1500U);
 }
 
 TEST(MemoryPlan, RefusesWhatCannotBeMet) {
-  EXPECT_THROW(plan_pool(kModel, {.context = 32769}, 100 * kGB), InputError);
-  EXPECT_THROW(plan_pool(kModel, {.kv_tokens = 100'000}, 8 * kGB), InputError);
-  EXPECT_THROW(plan_pool(kModel, {.kv_tokens = 64, .context = 65}, 8 * kGB), InputError);
+  EXPECT_THROW(plan_pool(kModel, {.context = 32769}, host(100 * kGB)), InputError);
+  EXPECT_THROW(plan_pool(kModel, {.kv_tokens = 100'000}, host(8 * kGB)), InputError);
+  EXPECT_THROW(plan_pool(kModel, {.kv_tokens = 64, .context = 65}, host(8 * kGB)), InputError);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include "base/machine.h"
 #include "cli/download.h"
 #include "cli/log.h"
-#include "cli/memory_plan.h"
+#include "cli/placement.h"
 
 namespace assay {
 namespace {
@@ -24,12 +24,21 @@ DataType main_type(const Program& program) {
 
 std::size_t bytes_with(const ModelFiles& files, DataType quant) { return files.model({quant}).program.weight_bytes(); }
 
-void check_fit(const ModelFiles& files, const Program& program, std::uint64_t available) {
-  std::vector<Alternative> alternatives;
-  for (const DataType type : {DataType::q8_0, DataType::q4_0}) {
-    alternatives.push_back({fmt::format("--quant {}", info(type).name), bytes_with(files, type)});
+void log_model(const ModelFiles& files, const Model& model, const Placement& placement, const ModelOptions& options) {
+  const DataType type = main_type(model.program);
+  log_info(fmt::format("Model:    {} ({})", files.name(), model.program.family));
+  log_info(
+      fmt::format("Device:   {} ({})", placement.device == DeviceKind::cpu ? "cpu" : "cuda", placement.device_reason));
+  log_info(fmt::format("Weights:  {} in {} ({})", display_bytes(model.program.weight_bytes()), info(type).name,
+                       options.quant ? "--quant" : "as stored"));
+  for (const std::string& notice : model.notices) log_warning(notice);
+  if (placement.notice) log_warning(*placement.notice);
+  if (placement.device == DeviceKind::cpu && !options.quant && !is_quantized(type)) {
+    const std::size_t smaller = bytes_with(files, DataType::q8_0);
+    log_info(fmt::format(
+        "Hint:     --quant q8_0 would read {} for each token, and so decode up to {:.1f} times as fast",
+        display_bytes(smaller), static_cast<double>(placement.weight_bytes) / static_cast<double>(smaller)));
   }
-  check_weights_fit(files.name(), program.weight_bytes(), alternatives, available);
 }
 
 Sampling sampling_defaults(Sampling sampling, const AnswerOptions& flags, std::size_t vocabulary) {
@@ -76,43 +85,39 @@ std::optional<ChatTemplate> load_template(const ModelFiles& files, const AnswerO
 }  // namespace
 
 RunningModel start_backend(const ModelFiles& files, Model model, const ModelOptions& options) {
-  Program& program = model.program;
-  const std::uint64_t available = available_memory();
-  check_fit(files, program, available);
-  const ModelSizes sizes{program.weight_bytes(), program.kv_bytes_per_token(options.kv_type), program.trained_context};
-  const PoolPlan plan = plan_pool(sizes, options, available);
-
-  const DataType type = main_type(program);
-  log_info(fmt::format("Model:    {} ({})", files.name(), program.family));
-  log_info(fmt::format("Weights:  {} in {} ({})", display_bytes(sizes.weight_bytes), info(type).name,
-                       options.quant ? "--quant" : "as stored"));
-  for (const std::string& notice : model.notices) log_warning(notice);
-  if (!options.quant && !is_quantized(type)) {
-    const std::size_t smaller = bytes_with(files, DataType::q8_0);
-    log_info(
-        fmt::format("Hint:     --quant q8_0 would read {} for each token, and so decode up to {:.1f} times as fast",
-                    display_bytes(smaller), static_cast<double>(sizes.weight_bytes) / static_cast<double>(smaller)));
+  std::vector<Alternative> alternatives;
+  for (const DataType type : {DataType::q8_0, DataType::q4_0}) {
+    alternatives.push_back({fmt::format("--quant {}", info(type).name), bytes_with(files, type)});
   }
+  Program& program = model.program;
+  const Placement placement = place(files.name(), program, alternatives, options);
+  log_model(files, model, placement, options);
 
-  constexpr std::size_t kLogitRows = 16;
-  const Capacity capacity{options.kv_type, plan.pages, options.batch_tokens,
-                          std::min({kLogitRows, options.lanes, options.batch_tokens})};
-  RunningModel running{nullptr, {capacity, program.vocabulary(), plan.context, options.lanes}, sizes.weight_bytes};
+  const Capacity& capacity = placement.capacity;
+  const std::size_t pool_tokens = capacity.pages * kPageTokens;
+  log_info(fmt::format("KV pool:  {} tokens in {}, up to {} ({})", pool_tokens, info(options.kv_type).name,
+                       display_bytes(pool_tokens * program.kv_bytes_per_token(options.kv_type)),
+                       placement.pool.pool_reason));
+  log_info(fmt::format("Context:  {} tokens ({})", placement.pool.context, placement.pool.context_reason));
+
+  RunningModel running{
+      nullptr, {capacity, program.vocabulary(), placement.pool.context, options.lanes}, placement.weight_bytes};
+  if (placement.device == DeviceKind::cuda) {
+    running.backend = make_cuda_backend(program, capacity);
+    log_info("Back end: " + running.backend->description());
+    return running;
+  }
   running.backend =
       make_cpu_backend(std::move(program), capacity, {options.threads.value_or(usable_cores()), options.isa});
-
-  log_info(fmt::format("Back end: {} ({}; {})", running.backend->description(),
-                       options.isa.empty() ? "the CPU's best" : "--isa",
+  log_info(fmt::format("Back end: {}, from {} and {}", running.backend->description(),
+                       options.isa.empty() ? "the CPU's features" : "--isa",
                        options.threads ? "--threads" : "the usable cores"));
-  log_info(fmt::format("KV pool:  {} tokens in {}, up to {} ({})", plan.pages * kPageTokens, info(options.kv_type).name,
-                       display_bytes(plan.pages * kPageTokens * sizes.kv_bytes_per_token), plan.pool_reason));
-  log_info(fmt::format("Context:  {} tokens ({})", plan.context, plan.context_reason));
   return running;
 }
 
 ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use) {
   const auto variables = std::make_shared<const Json>(template_variables(answers.chat_template_kwargs));
-  const ModelFiles files(find_or_download(options.model, {.quant = options.quant}));
+  const ModelFiles files(find_or_download(options.model, {options.quant, options.device}));
   Model model = files.model({options.quant});
   const GenerationConfig config = files.generation_config();
   ServedModel served{files.name(), files.tokenizer(), load_template(files, answers, *variables, template_use),

@@ -146,12 +146,29 @@ class Engine::Loop {
     backend_->submit(step.batch);
     for (std::size_t first = 0; first < step.owners.size(); first += options.capacity.logit_rows) {
       const std::size_t count = std::min(options.capacity.logit_rows, step.owners.size() - first);
-      const std::span<float> logits = backend_->logits(first, count);
-      for (std::size_t i = 0; i < count; ++i) {
-        const RequestId id = step.owners[first + i];
-        const auto row = logits.subspan(i * options.vocabulary, options.vocabulary);
-        deliver(id, open_.at(id).generation->advance(row, scratch_));
-      }
+      const auto owners = std::span(step.owners).subspan(first, count);
+      backend_->can_draw() ? answer_from_draws(first, owners) : answer_from_logits(first, owners);
+    }
+  }
+
+  void answer_from_logits(std::size_t first, std::span<const RequestId> owners) {
+    const std::span<float> logits = backend_->logits(first, owners.size());
+    for (std::size_t i = 0; i < owners.size(); ++i) {
+      const auto row = logits.subspan(i * options.vocabulary, options.vocabulary);
+      deliver(owners[i], open_.at(owners[i]).generation->advance(row, scratch_));
+    }
+  }
+
+  // Only the requests that need more than a plain draw have their logits fetched.
+  void answer_from_draws(std::size_t first, std::span<const RequestId> owners) {
+    draws_.clear();
+    for (const RequestId id : owners) draws_.push_back(open_.at(id).generation->plain_draw().value_or(Draw{}));
+    const std::span<const Token> drawn = backend_->draw(first, draws_);
+    drawn_.assign(drawn.begin(), drawn.end());
+    for (std::size_t i = 0; i < owners.size(); ++i) {
+      Generation& generation = *open_.at(owners[i]).generation;
+      generation.plain_draw() ? deliver(owners[i], generation.advance(drawn_[i]))
+                              : answer_from_logits(first + i, owners.subspan(i, 1));
     }
   }
 
@@ -171,6 +188,8 @@ class Engine::Loop {
   Scheduler scheduler_;
   std::map<RequestId, Open> open_;
   std::vector<float> scratch_;
+  std::vector<Draw> draws_;
+  std::vector<Token> drawn_;
 
   mutable std::mutex mutex_;
   std::condition_variable mail_came_;

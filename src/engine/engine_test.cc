@@ -2,11 +2,13 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <future>
 
 #include "backend/backends.h"
 #include "backend/test_program.h"
 #include "base/error.h"
+#include "program/gumbel.h"
 #include "text/test_tokenizer.h"
 
 namespace assay {
@@ -63,6 +65,37 @@ class Spoiled final : public Backend {
   const Batch* batch_ = nullptr;
 };
 
+// Draws as the contract says, with a full search, and counts the rows of logits that the engine fetches.
+class Drawing final : public Backend {
+ public:
+  Drawing(std::unique_ptr<Backend> inner, std::atomic<std::size_t>& fetched)
+      : inner_(std::move(inner)), fetched_(fetched) {}
+  std::string description() const override { return inner_->description(); }
+  void submit(const Batch& batch) override { inner_->submit(batch); }
+  std::span<float> logits(std::size_t first, std::size_t count) override {
+    fetched_ += count;
+    return inner_->logits(first, count);
+  }
+  bool can_draw() const override { return true; }
+  std::span<const Token> draw(std::size_t first, std::span<const Draw> draws) override {
+    tokens_.clear();
+    for (const Draw& each : draws) {
+      std::vector<double> scores;
+      for (const float logit : inner_->logits(first++, 1)) {
+        const GumbelNoise noise(each.key, static_cast<Token>(scores.size()));
+        scores.push_back(each.sharpness > 0 ? logit * each.sharpness + noise.value() : logit);
+      }
+      tokens_.push_back(static_cast<Token>(std::ranges::max_element(scores) - scores.begin()));
+    }
+    return tokens_;
+  }
+
+ private:
+  std::unique_ptr<Backend> inner_;
+  std::atomic<std::size_t>& fetched_;
+  std::vector<Token> tokens_;
+};
+
 class EngineTest : public ::testing::Test {
  protected:
   std::unique_ptr<Engine> make(Capacity capacity = {DataType::f16, 64, 32, 3}, std::size_t threads = 1,
@@ -110,6 +143,32 @@ TEST_F(EngineTest, EndsOnAnEndTokenAStopStringOrTheLimit) {
   EXPECT_EQ(run(*engine, request), (Answer{{'a', 'a', 'a'}, {}, "", Finish::stop}));
   request.stop = {"aaaab"};
   EXPECT_EQ(run(*engine, request).text, "aaaa") << "what was held back is given at the end";
+}
+
+TEST_F(EngineTest, ABackEndThatDrawsChangesNoAnswerAndSparesThePlainRequestsTheirLogits) {
+  const auto on_host = make();
+  const Capacity capacity = on_host->options().capacity;
+  std::atomic<std::size_t> fetched = 0;
+  Engine drawing(std::make_unique<Drawing>(make_cpu_backend(model.program, capacity, {}), fetched), test_tokenizer(),
+                 on_host->options());
+  std::vector<Request> requests;
+  for (Sampling sampling : {Sampling{},
+                            {.temperature = 0, .top_k = 3},
+                            {.temperature = 0.7F},
+                            {.top_k = 3},
+                            {.top_p = 0.5},
+                            {.min_p = 0.2F},
+                            {.frequency_penalty = 2},
+                            {.logit_bias = {{5, 4}}}}) {
+    sampling.seed = requests.size();
+    requests.push_back({.prompt = {1, 2}, .sampling = sampling, .max_tokens = 10, .ignore_eos = true});
+  }
+  requests.push_back(requests.front());
+  requests.back().top_logprobs = 0;
+  std::vector<Pending> pending(requests.size());
+  std::ranges::transform(requests, pending.begin(), [&](const Request& request) { return start(drawing, request); });
+  for (std::size_t i = 0; i < requests.size(); ++i) EXPECT_EQ(pending[i].answer.get(), run(*on_host, requests[i])) << i;
+  EXPECT_EQ(fetched, 10 * (requests.size() - 3));
 }
 
 TEST_F(EngineTest, UnseededRequestsDiffer) {

@@ -16,11 +16,22 @@ Generation::Generation(const Request& request, const Tokenizer& tokenizer, std::
       drop_space_(request.starts_text && tokenizer.drops_leading_space()) {}
 
 Event Generation::advance(std::span<float> logits, std::span<float> scratch) {
-  if (!all_finite(logits)) {
-    return end(Finish::error,
-               "The model's activations overflowed on this request; try --kv-type f32, or check its files for damage.");
-  }
-  auto [token, logprob, top] = sampler_.choose(logits, scratch);
+  return all_finite(logits) ? say(sampler_.choose(logits, scratch)) : overflow();
+}
+
+Event Generation::advance(Token drawn) {
+  sampler_.count_drawn();
+  return drawn == kNotFinite ? overflow() : say({drawn});
+}
+
+Event Generation::overflow() {
+  return end(Finish::error,
+             "The model's activations overflowed on this request; try --device cpu --kv-type f32, or check its files "
+             "for damage.");
+}
+
+Event Generation::say(Sampler::Choice choice) {
+  auto& [token, logprob, top] = choice;
   Event event{.token = token, .logprob = logprob, .top = std::move(top)};
   const bool ends = std::ranges::find(end_tokens_, token) != end_tokens_.end();
   if (!ends && !tokenizer_.is_special(token)) {

@@ -21,10 +21,17 @@ class Generation {
   // The event for the next token. `scratch` is as long as `logits`, and both are overwritten.
   Event advance(std::span<float> logits, std::span<float> scratch);
 
+  // Or for a token that the back end drew, as `plain_draw` asked.
+  std::optional<Draw> plain_draw() const { return sampler_.plain_draw(); }
+  Event advance(Token drawn);
+
   // The last event of an answer that is cut short.
   Event end(Finish finish, std::string error = {});
 
  private:
+  Event say(Sampler::Choice choice);
+  Event overflow();
+
   const Tokenizer& tokenizer_;
   std::span<const Token> end_tokens_;
   Sampler sampler_;

@@ -64,11 +64,20 @@ Sampler::Choice Sampler::choose(std::span<float> logits, std::span<float> scratc
     const float raw = originals.try_emplace(choice.token, logits[choice.token]).first->second;
     choice.logprob = static_cast<float>(raw - log_total);
   }
-  if (settings_.repetition_penalty != 1 || settings_.presence_penalty != 0 || settings_.frequency_penalty != 0) {
-    ++times_said_[choice.token];
-  }
+  if (penalises()) ++times_said_[choice.token];
   ++position_;
   return choice;
+}
+
+bool Sampler::penalises() const {
+  return settings_.repetition_penalty != 1 || settings_.presence_penalty != 0 || settings_.frequency_penalty != 0;
+}
+
+std::optional<Draw> Sampler::plain_draw() const {
+  if (top_logprobs_ || !settings_.logit_bias.empty() || penalises()) return std::nullopt;
+  if (settings_.temperature == 0) return Draw{};
+  if (settings_.top_k > 0 || settings_.top_p < 1 || settings_.min_p > 0) return std::nullopt;
+  return Draw{draw_key(*settings_.seed, choice_, position_), 1.0 / settings_.temperature};
 }
 
 void Sampler::adjust(std::span<float> logits, std::map<Token, float>& originals) const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/request.h"
+#include "program/backend.h"
 
 namespace assay {
 
@@ -26,7 +27,14 @@ class Sampler {
   // Chooses the next token and counts it as said. `logits` are finite, and are overwritten; `scratch` is as long.
   Choice choose(std::span<float> logits, std::span<float> scratch);
 
+  // The next choice as a back end can make it, if the settings ask for nothing more.
+  std::optional<Draw> plain_draw() const;
+
+  // Counts a token as said that a back end drew.
+  void count_drawn() { ++position_; }
+
  private:
+  bool penalises() const;
   void adjust(std::span<float> logits, std::map<Token, float>& originals) const;
   void keep_likeliest(std::span<float> logits, std::span<float> weights) const;
   Token draw(std::span<const float> logits) const;

@@ -20,4 +20,6 @@ void validate(const Batch& batch, const Program& program, const Capacity& capaci
          "output rows are rows of the batch, ascending");
 }
 
+std::span<const Token> Backend::draw(std::size_t, std::span<const Draw>) { throw Bug("this back end does not draw"); }
+
 }  // namespace assay

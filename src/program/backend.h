@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -22,6 +23,15 @@ struct Capacity {
 // Throws `Bug` unless `batch` fits the capacity, and its ids and positions lie within the Program's tables.
 void validate(const Batch& batch, const Program& program, const Capacity& capacity);
 
+// A greedy or plain-temperature choice from one row of logits.
+struct Draw {
+  std::uint64_t key = 0;  // From `draw_key`.
+  double sharpness = 0;   // One over the temperature; 0 for greedy.
+};
+
+// What is drawn from logits that have overflowed.
+inline constexpr Token kNotFinite = -1;
+
 // One thread at a time may use it.
 class Backend {
  public:
@@ -36,6 +46,12 @@ class Backend {
   // The logits of `count` of the batch's `output_rows`, from the one with index `first`, one after another.
   // The caller may change them. They last until the next call on this back end.
   virtual std::span<float> logits(std::size_t first, std::size_t count) = 0;
+
+  // A back end whose logits are far from the host can choose tokens by itself, just as the host would from `logits`.
+  // `draws` are for the output rows from `first` on, and no more than `logits` takes. Asking then for the logits of
+  // some of those rows costs only the copy.
+  virtual bool can_draw() const { return false; }
+  virtual std::span<const Token> draw(std::size_t first, std::span<const Draw> draws);
 };
 
 }  // namespace assay

@@ -11,7 +11,7 @@
 namespace assay {
 
 // The finaliser of SplitMix64.
-inline std::uint64_t mix_bits(std::uint64_t x) {
+constexpr std::uint64_t mix_bits(std::uint64_t x) {
   x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
   x = (x ^ x >> 27) * 0x94D049BB133111EB;
   return x ^ x >> 31;
@@ -20,22 +20,22 @@ inline std::uint64_t mix_bits(std::uint64_t x) {
 inline constexpr std::uint64_t kGoldenGamma = 0x9E3779B97F4A7C15;
 
 // `position` is that of the token to be drawn.
-inline std::uint64_t draw_key(std::uint64_t seed, std::uint32_t choice, std::uint32_t position) {
+constexpr std::uint64_t draw_key(std::uint64_t seed, std::uint32_t choice, std::uint32_t position) {
   return mix_bits(mix_bits(seed + kGoldenGamma) ^ (std::uint64_t{choice} << 32 | position));
 }
 
 class GumbelNoise {
  public:
-  GumbelNoise(std::uint64_t key, Token token)
+  constexpr GumbelNoise(std::uint64_t key, Token token)
       : bits_(static_cast<std::uint32_t>(mix_bits(key + static_cast<std::uint64_t>(token) * kGoldenGamma) >> 32)) {}
 
   static constexpr double kHighest = 23;
 
   // -log(-log(1 - v)), for a uniform v.
-  double value() const { return -portable_log(-portable_log(1 - (bits_ + 0.5) * 0x1p-32)); }
+  constexpr double value() const { return -portable_log(-portable_log(1 - (bits_ + 0.5) * 0x1p-32)); }
 
   // Never below `value()`, which is less than -log(v). It rules out most tokens for the price of one instruction.
-  double ceiling() const { return (std::countl_zero(bits_) + 1) * 0.6932; }
+  constexpr double ceiling() const { return (std::countl_zero(bits_) + 1) * 0.6932; }
 
  private:
   std::uint32_t bits_;

@@ -1,5 +1,5 @@
 // Elementary functions built from IEEE arithmetic alone. libm's differ in the last place from one platform to the
-// next, and the exactness rule cannot allow that.
+// next, and the exactness rule cannot allow that. Those that are constexpr also run in CUDA kernels.
 #pragma once
 
 #include <bit>
@@ -9,14 +9,14 @@
 namespace assay {
 
 // The nearest integer, ties to even, for magnitudes under 2^51.
-inline double nearest_integer(double x) { return x + 0x1.8p52 - 0x1.8p52; }
+constexpr double nearest_integer(double x) { return x + 0x1.8p52 - 0x1.8p52; }
 
 // ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
 inline constexpr double kLn2High = 0x1.62e42fee00000p-1;
 inline constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
 
 // Gives 0 below -700 and infinity above 700.
-inline double portable_exp(double x) {
+constexpr double portable_exp(double x) {
   if (x < -700) return 0;
   if (!(x <= 700)) return x * HUGE_VAL;
   const double n = nearest_integer(x * 0x1.71547652b82fep0);
@@ -27,7 +27,7 @@ inline double portable_exp(double x) {
 }
 
 // For a positive, normal `x`.
-inline double portable_log(double x) {
+constexpr double portable_log(double x) {
   // x = m * 2^n, with m between sqrt(1/2) and sqrt(2).
   const auto bits = std::bit_cast<std::int64_t>(x);
   const std::int64_t n = (bits - 0x3FE6A09E667F3BCD) >> 52;
@@ -44,7 +44,7 @@ struct Rotation {
 };
 
 // For angles from 0 to 2^24 radians.
-inline Rotation portable_rotation(float angle) {
+constexpr Rotation portable_rotation(float angle) {
   const double quarters = nearest_integer(angle * 0x1.45f306dc9c883p-1);
   const double r = angle - quarters * 0x1.921fb54p0 - quarters * 0x1.10b4611a62633p-30;
   const double square = r * r;

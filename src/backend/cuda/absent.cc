@@ -1,0 +1,20 @@
+// Stands in for the CUDA back end in a build that found no nvcc.
+#include "backend/backends.h"
+#include "base/error.h"
+
+namespace assay {
+namespace {
+
+[[noreturn]] void refuse() {
+  throw InputError("This build has no CUDA back end; build it again with nvcc on the PATH, or use --device cpu.");
+}
+
+}  // namespace
+
+Gpu find_gpu() { refuse(); }
+
+GpuNeeds gpu_needs(const Program&, const Capacity&) { refuse(); }
+
+std::unique_ptr<Backend> make_cuda_backend(const Program&, Capacity) { refuse(); }
+
+}  // namespace assay

@@ -1,0 +1,271 @@
+// Attention over the paged cache, on tensor cores. A block takes up to 64 queries that share a KV head, 16 to a warp.
+// Prefill and decode run the same code for a tile of keys, and merge tiles by the same `Merger`.
+#include "backend/cuda/intrinsics.cuh"
+
+namespace assay::cuda {
+namespace {
+
+constexpr int kThreads = 2 * kBlockQueries;
+constexpr int kPage = kPageTokens;
+
+// The softmax of the tiles so far, before its division. Scores are in units of log 2.
+struct Merger {
+  float peak = -INFINITY;
+  float total = 0;
+  float own = 1;
+  float other = 0;
+
+  // A tile that the query does not see has the peak of minus infinity and the total 0, and changes nothing.
+  __device__ void add_tile(float tile_peak, float tile_total) {
+    const float new_peak = fmaxf(peak, tile_peak), base = new_peak == -INFINITY ? 0 : new_peak;
+    own = power_of_two(peak - base);
+    other = power_of_two(tile_peak - base);
+    peak = new_peak;
+    total = merge(total, tile_total);
+  }
+
+  // For one channel, after `add_tile`.
+  __device__ float merge(float so_far, float of_tile) const { return fmaf(of_tile, other, so_far * own); }
+};
+
+// A tile of keys or values. Heads narrower than kWidth are filled with zeros. The 16 spare bytes of a row spread a
+// column over all banks.
+template <int kWidth>
+using Tile = Chunk<std::uint16_t>[kKeyTile][kWidth / 8 + 1];
+
+struct Range {
+  int first;
+  int last;  // Included.
+};
+
+__device__ inline Range visible_from(const AttentionLayer& layer, int position) {
+  return {layer.window > 0 && position >= layer.window ? position + 1 - layer.window : 0, position};
+}
+
+// Positions outside `seen` become zeros: their pages may hold anything, or not exist.
+template <int kWidth>
+__device__ __forceinline__ void copy_tile(Tile<kWidth>& to, const AttentionLayer& layer, const PageId* pages, int tile,
+                                          Range seen, int offset) {
+  constexpr int kChunks = kWidth / 8, kRowsAtOnce = kThreads / kChunks;
+  const int chunk = threadIdx.x % kChunks;
+  const std::uint16_t* sources[kKeyTile / kPage];
+  ASSAY_UNROLL
+  for (int page = 0; page < kKeyTile / kPage; ++page) {
+    const int index = min(max(tile * kKeyTile + page * kPage, seen.first), seen.last) / kPage;
+    sources[page] = layer.key(pages[index], blockIdx.x, 0) + offset;
+  }
+  ASSAY_UNROLL
+  for (int first = 0; first < kKeyTile; first += kRowsAtOnce) {
+    const int row = first + threadIdx.x / kChunks, position = tile * kKeyTile + row;
+    const bool wanted = position >= seen.first && position <= seen.last && 8 * chunk < layer.width;
+    copy_async(&to[row][chunk], sources[first / kPage] + (wanted ? row % kPage * layer.width + 8 * chunk : 0), wanted);
+  }
+  commit_copies();
+}
+
+// Each of a lane's two queries.
+struct LaneQuery {
+  bool exists;
+  int row;
+  int head;
+  Range seen;
+};
+
+// Turns a tile's scores into F16 weights, laid out as the left side of the product with V.
+__device__ __forceinline__ void exponentiate(float (&scores)[kKeyTile / 8][4], float scale, int tile,
+                                             const LaneQuery (&queries)[2], std::uint32_t (&weights)[kKeyTile / 16][4],
+                                             float (&peaks)[2], float (&totals)[2]) {
+  ASSAY_UNROLL
+  for (int q = 0; q < 2; ++q) {
+    const int lane_key = tile * kKeyTile + threadIdx.x % 4 * 2;
+    const int first = queries[q].seen.first - lane_key, last = queries[q].seen.last - lane_key;
+    if (first > 0 || last < kKeyTile - 7) {
+      ASSAY_UNROLL
+      for (int i = 0; i < kKeyTile / 4; ++i) {
+        const int key = i / 2 * 8 + i % 2;
+        if (key < first || key > last) scores[i / 2][2 * q + i % 2] = -INFINITY;
+      }
+    }
+    float peak = -INFINITY, total = 0;
+    ASSAY_UNROLL
+    for (int n = 0; n < kKeyTile / 8; ++n) peak = fmaxf(peak, fmaxf(scores[n][2 * q], scores[n][2 * q + 1]));
+    peak = fmaxf(peak, from_lane_xor(peak, 1));
+    peaks[q] = fmaxf(peak, from_lane_xor(peak, 2)) * scale;
+    const float shift = peaks[q] == -INFINITY ? 0 : -peaks[q];
+    ASSAY_UNROLL
+    for (int n = 0; n < kKeyTile / 8; ++n) {
+      const float low = power_of_two(fmaf(scores[n][2 * q], scale, shift));
+      const float high = power_of_two(fmaf(scores[n][2 * q + 1], scale, shift));
+      total += low + high;
+      weights[n / 2][n % 2 * 2 + q] = narrow_pair<Half::f16>(low, high);
+    }
+    totals[q] = sum_of_lanes<4>(total);
+  }
+}
+
+__device__ inline void store_output(const AttentionJob& job, int row, int head, int channel, float low, float high,
+                                    float total) {
+  const float inverse = 1 / total;
+  *reinterpret_cast<std::uint32_t*>(job.output.at(row, head * job.layer.width + channel)) =
+      narrow_pair(job.output.half, low * inverse, high * inverse);
+}
+
+// A tile's result for one head: its sums, then its peak and its total.
+__device__ inline float* partial_of(const AttentionJob& job, int item, int head) {
+  return job.partials + (static_cast<std::size_t>(item) * job.layer.heads + head) * partial_floats(job.layer.width);
+}
+
+template <int kWidth, bool kOneTile>
+__global__ void __launch_bounds__(kThreads) attention_kernel(AttentionJob job) {
+  let_next_kernel_start();
+  const AttentionLayer& layer = job.layer;
+  const AttentionItem item = job.items[blockIdx.y];
+  const PageId* pages = job.pages + item.first_page;
+  const int group = layer.heads / layer.kv_heads, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const auto seen_by = [&](int query) {
+    return visible_from(layer, item.first_position + (item.first_query + query) / group);
+  };
+  const Range seen{seen_by(0).first, seen_by(item.queries - 1).last};
+  const int first_tile = kOneTile ? item.tile : seen.first / kKeyTile,
+            last_tile = kOneTile ? item.tile : seen.last / kKeyTile;
+  await_earlier_kernels();
+  if (item.queries == 0) return;
+
+  auto& keys = *reinterpret_cast<Tile<kWidth>*>(shared_memory());
+  auto& values = (&keys)[1];
+  copy_tile<kWidth>(keys, layer, pages, first_tile, seen, 0);
+  copy_tile<kWidth>(values, layer, pages, first_tile, seen, layer.value_offset());
+
+  const bool computes = 16 * warp < item.queries;
+  LaneQuery queries[2];
+  std::uint32_t left[kWidth / 16][4];
+  ASSAY_UNROLL
+  for (int q = 0; q < 2; ++q) {
+    const int index = 16 * warp + 8 * q + lane / 4, query = item.first_query + index;
+    queries[q] = {index < item.queries, item.first_row + query / group,
+                  static_cast<int>(blockIdx.x) * group + query % group, seen_by(index)};
+    const std::size_t start = (static_cast<std::size_t>(queries[q].row) * layer.heads + queries[q].head) * layer.width;
+    ASSAY_UNROLL
+    for (int i = 0; i < kWidth / 8; ++i) {
+      const bool inside = queries[q].exists && 8 * i < layer.width;
+      left[i / 2][i % 2 * 2 + q] =
+          inside ? *reinterpret_cast<const std::uint32_t*>(layer.queries + start + 8 * i + lane % 4 * 2) : 0;
+    }
+  }
+
+  Merger mergers[2];
+  float sums[kWidth / 8][4] = {};
+  for (int tile = first_tile; tile <= last_tile; ++tile) {
+    await_copies<1>();
+    __syncthreads();
+    float scores[kKeyTile / 8][4] = {};
+    if (computes) {
+      ASSAY_UNROLL
+      for (int step = 0; step < kWidth / 16; ++step) {
+        ASSAY_UNROLL
+        for (int n = 0; n < kKeyTile / 8; n += 2) {
+          std::uint32_t b[4];
+          load_matrices<false>(b, &keys[8 * n + lane / 16 * 8 + lane % 8][2 * step + lane / 8 % 2]);
+          mma<Half::f16>(scores[n], left[step], b[0], b[1]);
+          mma<Half::f16>(scores[n + 1], left[step], b[2], b[3]);
+        }
+      }
+    }
+    await_copies<0>();
+    __syncthreads();
+    if (tile < last_tile) copy_tile<kWidth>(keys, layer, pages, tile + 1, seen, 0);
+
+    if (computes) {
+      std::uint32_t weights[kKeyTile / 16][4];
+      float peaks[2], totals[2];
+      exponentiate(scores, layer.scale * kLog2E, tile, queries, weights, peaks, totals);
+      ASSAY_UNROLL
+      for (int q = 0; q < 2; ++q) {
+        mergers[q].add_tile(peaks[q], totals[q]);
+        if (kOneTile && queries[q].exists && lane % 4 == 0) {
+          partial_of(job, blockIdx.y, queries[q].head)[layer.width] = peaks[q];
+          partial_of(job, blockIdx.y, queries[q].head)[layer.width + 1] = totals[q];
+        }
+      }
+      ASSAY_UNROLL
+      for (int first = 0; first < kWidth / 8; first += 8) {
+        float part[8][4] = {};
+        ASSAY_UNROLL
+        for (int step = 0; step < kKeyTile / 16; ++step) {
+          ASSAY_UNROLL
+          for (int n = 0; n < 8; n += 2) {
+            std::uint32_t b[4];
+            load_matrices<true>(b, &values[16 * step + lane % 16][first + n + lane / 16]);
+            mma<Half::f16>(part[n], weights[step], b[0], b[1]);
+            mma<Half::f16>(part[n + 1], weights[step], b[2], b[3]);
+          }
+        }
+        ASSAY_UNROLL
+        for (int i = 0; i < 32; ++i) {
+          float& sum = sums[first + i / 4][i % 4];
+          sum = kOneTile ? part[i / 4][i % 4] : mergers[i % 4 / 2].merge(sum, part[i / 4][i % 4]);
+        }
+      }
+    }
+    if (tile == last_tile) break;
+    __syncthreads();
+    copy_tile<kWidth>(values, layer, pages, tile + 1, seen, layer.value_offset());
+  }
+
+  ASSAY_UNROLL
+  for (int i = 0; i < kWidth / 4; ++i) {
+    const int q = i % 2, channel = i / 2 * 8 + lane % 4 * 2;
+    if (!queries[q].exists || channel >= layer.width) continue;
+    const float low = sums[i / 2][2 * q], high = sums[i / 2][2 * q + 1];
+    if constexpr (kOneTile) {
+      partial_of(job, blockIdx.y, queries[q].head)[channel] = low;
+      partial_of(job, blockIdx.y, queries[q].head)[channel + 1] = high;
+    } else {
+      store_output(job, queries[q].row, queries[q].head, channel, low, high, mergers[q].total);
+    }
+  }
+}
+
+// A block for each head of each row, and a thread for each two channels.
+__global__ void __launch_bounds__(kMostHeadWidth / 2) merge_kernel(AttentionJob job) {
+  let_next_kernel_start();
+  const int row = blockIdx.x, head = blockIdx.y, channel = 2 * threadIdx.x, width = job.layer.width;
+  const int first = job.first_items[row], last = job.first_items[row + 1];
+  await_earlier_kernels();
+  if (channel >= width) return;
+  Merger merger;
+  float low = 0, high = 0;
+  // Loads go in batches, since each would otherwise wait out the cache's latency in turn.
+  constexpr int kBatch = 8;
+  for (int start = first; start < last; start += kBatch) {
+    float loaded[kBatch][4];
+    ASSAY_UNROLL
+    for (int i = 0; i < 4 * kBatch; ++i) {
+      loaded[i / 4][i % 4] = partial_of(job, min(start + i / 4, last - 1), head)[(i % 4 < 2 ? channel : width) + i % 2];
+    }
+    ASSAY_UNROLL
+    for (int i = 0; i < kBatch; ++i) {
+      if (start + i >= last) break;
+      merger.add_tile(loaded[i][2], loaded[i][3]);
+      low = merger.merge(low, loaded[i][0]);
+      high = merger.merge(high, loaded[i][1]);
+    }
+  }
+  store_output(job, row, head, channel, low, high, merger.total);
+}
+
+template <int kWidth>
+void attend_with(Device& device, const AttentionJob& job, int items, int rows) {
+  const Grid grid{job.layer.kv_heads, items, kThreads, 2 * sizeof(Tile<kWidth>)};
+  if (job.partials == nullptr) return device.launch(attention_kernel<kWidth, false>, grid, job);
+  device.launch(attention_kernel<kWidth, true>, grid, job);
+  device.launch(merge_kernel, {rows, job.layer.heads, kMostHeadWidth / 2}, job);
+}
+
+}  // namespace
+
+void attend(Device& device, const AttentionJob& job, int items, int rows) {
+  (job.layer.width <= 64 ? attend_with<64> : attend_with<kMostHeadWidth>)(device, job, items, rows);
+}
+
+}  // namespace assay::cuda

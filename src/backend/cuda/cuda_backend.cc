@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "backend/backends.h"
+#include "backend/cuda/launch_list.h"
+#include "base/error.h"
+
+namespace assay {
+namespace cuda {
+namespace {
+
+Program with_converted_weights(Program program) {
+  validate(program);
+  convert_weights(program);
+  return program;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(Program program, const Capacity& capacity)
+      : program_(with_converted_weights(std::move(program))),
+        capacity_(capacity),
+        fusion_(fuse(program_)),
+        launches_(device_, program_, fusion_, capacity),
+        tables_(device_, fusion_, capacity, program_.trained_context),
+        logits_(device_.allocate_pinned(capacity.logit_rows * program_.vocabulary() * sizeof(float))),
+        draws_(device_.allocate(capacity.logit_rows * sizeof(Draw))),
+        candidates_(device_.allocate(capacity.logit_rows * kDrawParts * sizeof(Candidate))),
+        pinned_draws_(device_.allocate_pinned(capacity.logit_rows * sizeof(Draw))),
+        pinned_candidates_(device_.allocate_pinned(capacity.logit_rows * kDrawParts * sizeof(Candidate))),
+        tokens_(capacity.logit_rows) {}
+
+  std::string description() const override {
+    return fmt::format("cuda ({}, sm_{})", device_.facts().name, device_.facts().capability);
+  }
+
+  void submit(const Batch& batch) override {
+    validate(batch, program_, capacity_);
+    step_ = tables_.send(batch);
+    outputs_ = batch.output_rows.size();
+    slice_ = {};
+    // A long step hides its launches behind its work. A step that only decodes would wait for them.
+    if (batch.spans.size() != batch.rows()) return launches_.queue_step(step_);
+    constexpr std::size_t kMostGraphs = 256;
+    if (graphs_.size() == kMostGraphs && !graphs_.contains(step_.shape)) graphs_.clear();
+    std::function<void()>& graph = graphs_[step_.shape];
+    if (!graph) graph = device_.record([&] { launches_.queue_step(step_); });
+    graph();
+  }
+
+  std::span<float> logits(std::size_t first, std::size_t count) override {
+    const std::span result(static_cast<float*>(logits_.get()), count * program_.vocabulary());
+    device_.copy(result.data(), device_logits(first, count), result.size_bytes());
+    device_.wait();
+    return result;
+  }
+
+  bool can_draw() const override { return true; }
+
+  std::span<const Token> draw(std::size_t first, std::span<const Draw> draws) override {
+    const float* logits = device_logits(first, draws.size());
+    std::ranges::copy(draws, static_cast<Draw*>(pinned_draws_.get()));
+    device_.copy(draws_.get(), pinned_draws_.get(), draws.size_bytes());
+    draw_candidates(device_,
+                    {logits, static_cast<int>(program_.vocabulary()), static_cast<const Draw*>(draws_.get()),
+                     static_cast<Candidate*>(candidates_.get())},
+                    static_cast<int>(draws.size()));
+    const std::span candidates(static_cast<Candidate*>(pinned_candidates_.get()), draws.size() * kDrawParts);
+    device_.copy(candidates.data(), candidates_.get(), candidates.size_bytes());
+    device_.wait();
+
+    for (std::size_t row = 0; row < draws.size(); ++row) {
+      const Candidate best = std::ranges::min(candidates.subspan(row * kDrawParts, kDrawParts), &Candidate::beats);
+      tokens_[row] = std::isnan(best.score) ? kNotFinite : best.token;
+    }
+    return std::span(tokens_).first(draws.size());
+  }
+
+ private:
+  // Runs the head, unless these rows are part of the slice that it last ran for.
+  const float* device_logits(std::size_t first, std::size_t count) {
+    ensure(count > 0 && count <= capacity_.logit_rows && first + count <= outputs_, "logits were asked for");
+    if (first < slice_.first || first + count > slice_.first + slice_.count) {
+      slice_ = {first, count, launches_.queue_head(step_, static_cast<int>(first), static_cast<int>(count))};
+    }
+    return slice_.logits + (first - slice_.first) * program_.vocabulary();
+  }
+
+  const Program program_;
+  const Capacity capacity_;
+  const Fusion fusion_;
+  Device device_;
+  const LaunchList launches_;
+  StepTables tables_;
+  std::map<StepShape, std::function<void()>> graphs_;
+
+  Memory logits_;
+  Memory draws_;
+  Memory candidates_;
+  Memory pinned_draws_;
+  Memory pinned_candidates_;
+  std::vector<Token> tokens_;
+
+  // The step under way.
+  StepView step_{};
+  std::size_t outputs_ = 0;
+  struct {
+    std::size_t first = 0;
+    std::size_t count = 0;
+    const float* logits = nullptr;
+  } slice_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+Gpu find_gpu() {
+  const cuda::DeviceFacts facts = cuda::probe_device();
+  return {facts.name, facts.free_bytes};
+}
+
+GpuNeeds gpu_needs(const Program& original, const Capacity& capacity) {
+  if (capacity.kv_type != DataType::f16)
+    throw InputError("The CUDA back end keeps its cache in f16; drop --kv-type, or use --device cpu.");
+  Program program = original;
+  cuda::fuse(program);
+  std::optional<std::string> notice = cuda::convert_weights(program);
+  return {program.weight_bytes(), cuda::working_bytes(program, capacity), std::move(notice)};
+}
+
+std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity) {
+  ensure(capacity.kv_type == DataType::f16 && capacity.logit_rows <= capacity.rows, "the kernels take this capacity");
+  return std::make_unique<cuda::CudaBackend>(program, capacity);
+}
+
+}  // namespace assay

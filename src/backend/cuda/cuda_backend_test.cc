@@ -1,0 +1,146 @@
+#include "backend/backends.h"
+#include "backend/cuda/test_gpu.h"
+#include "backend/test_program.h"
+
+namespace assay::testing {
+namespace {
+
+using enum DataType;
+
+struct Case {
+  const char* name;
+  Shape shape;
+  double tolerance;
+  std::size_t longest = kEmulated ? 12 : 700;
+};
+
+void PrintTo(const Case& each, std::ostream* out) { *out << each.name; }
+
+// The CPU rounds the inputs of quantised weights to 8 bits. The same weights in F32 are the closer oracle.
+Program in_f32(Program program) {
+  for (Matrix& weight : program.weights) weight = weight.converted(f32);
+  return program;
+}
+
+class CudaBackend : public OnGpu, public ::testing::WithParamInterface<Case> {};
+
+TEST_P(CudaBackend, AgreesWithTheCpuAndGivesTheSameBitsForAnyChunksAndBatchMates) {
+  const TestProgram model(GetParam().shape);
+  const Capacity capacity{f16, 64, 400, 5};
+  std::mt19937 random(5);
+  const Sequences sequences =
+      random_sequences(random, {GetParam().longest, 1, kEmulated ? 4U : 150U}, GetParam().shape.vocabulary);
+  const auto expected =
+      run_sequences(*make_cpu_backend(in_f32(model.program), capacity, {2}), capacity, sequences, 400, 0);
+
+  const auto backend = make_cuda_backend(model.program, capacity);
+  const auto whole = run_sequences(*backend, capacity, sequences, 10000, 1);
+  for (std::size_t i = 0; i < sequences.size(); ++i)
+    EXPECT_LT(relative_error(whole[i], expected[i]), GetParam().tolerance);
+
+  std::vector<std::size_t> chunks{GetParam().longest > 20 && kEmulated ? 50U : 1U};
+  if (!kEmulated) chunks.insert(chunks.end(), {3, 10, 25, 60, 200});
+  for (const std::size_t chunk : chunks) {
+    const auto actual = run_sequences(*backend, capacity, sequences, chunk, chunk + 1);
+    for (std::size_t i = 0; i < sequences.size(); ++i)
+      EXPECT_EQ(differences(actual[i], whole[i]), 0U) << "chunks of " << chunk;
+  }
+  EXPECT_EQ(differences(run_sequences(*backend, capacity, {sequences[2]}, 2, 9)[0], whole[2]), 0U) << "alone";
+}
+
+std::vector<Case> cases() {
+  std::vector<Case> all{
+      {"Bf16", {.types = {bf16}, .width = 40, .inner = 51, .heads = 3, .kv_heads = 1, .head_width = 48}, 2e-2},
+      {"LikeGpt2InF32", {.width = 72, .inner = 70, .heads = 2, .like_gpt2 = true}, 3e-3},
+      {"ShortWindow", {.types = {f16}, .kv_heads = 1, .layers = 1, .window = 3}, 3e-3},
+      {"ManyTiles",
+       {.types = {q8_0}, .heads = 1, .kv_heads = 1, .head_width = 32, .layers = 1, .window = 131},
+       3e-3,
+       kEmulated ? 270U : 700U},
+      {"Mixed",
+       {.types = {q6_k, q4_0, bf16, q8_0, q8_0},
+        .width = 256,
+        .inner = 256,
+        .heads = 2,
+        .kv_heads = 1,
+        .head_width = 128,
+        .vocabulary = 40,
+        .layers = 1},
+       5e-3,
+       kEmulated ? 4U : 700U},
+  };
+  if (!kEmulated) {
+    all.push_back({"Wide",
+                   {.types = {bf16},
+                    .width = 2048,
+                    .inner = 4096,
+                    .heads = 16,
+                    .kv_heads = 4,
+                    .head_width = 128,
+                    .vocabulary = 9001},
+                   2e-2});
+  }
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Shapes, CudaBackend, ::testing::ValuesIn(cases()), ::testing::PrintToStringParamName());
+
+using CudaSteps = OnGpu;
+
+TEST_F(CudaSteps, AnOverflowReachesNeitherEarlierRowsNorBatchMatesNorLaterUsersOfItsPages) {
+  TestProgram model({.types = {f16}, .kv_heads = 1, .layers = 1});
+  std::mt19937 random(1);
+  std::vector<float> table = random_floats(random, 259 * 64);
+  table[7 * 64] = INFINITY;
+  model.program.weights.emplace_back(Tensor{"", f32, {259, 64}, std::as_bytes(std::span(table))});
+  std::get<Embed>(model.program.ops[0]).tokens = model.program.weights.size() - 1;
+
+  const Capacity capacity{f16, 2, 32, 8};
+  const auto backend = make_cuda_backend(model.program, capacity);
+  const Sequences clean{{1, 2, 3, 4}, {9, 9, 9, 9}};
+  const auto before = run_sequences(*backend, capacity, clean, 10000, 1);
+  const auto poisoned = run_sequences(*backend, capacity, {{1, 2, 3, 4, 7, 5, 6, 7}, clean[1]}, 10000, 1);
+  EXPECT_EQ(differences(std::span(poisoned[0]).first(2 * 259), before[0]), 0U);
+  EXPECT_TRUE(std::ranges::all_of(std::span(poisoned[0]).last(259), [](float logit) { return std::isnan(logit); }));
+  EXPECT_EQ(differences(poisoned[1], before[1]), 0U);
+  EXPECT_EQ(differences(run_sequences(*backend, capacity, clean, 1, 1)[0], before[0]), 0U);
+}
+
+TEST_F(CudaSteps, DrawsFromTheLogitsThatItGives) {
+  const TestProgram model({.types = {bf16}, .kv_heads = 1, .layers = 1});
+  const auto backend = make_cuda_backend(model.program, {f16, 1, 8, 2});
+  Batch batch;
+  batch.add_span(std::vector{1, 2, 3, 4}, 0, std::vector{0});
+  batch.output_rows = {0, 2, 3};
+  backend->submit(batch);
+  const std::span<const Token> view = backend->draw(1, std::vector<Draw>(2));
+  const std::vector<Token> drawn(view.begin(), view.end());
+  for (const std::size_t output : {2, 1, 0, 2}) {
+    const std::span<const float> logits = backend->logits(output, 1);
+    if (output == 0) continue;  // It takes the place of the slice, which is then computed again.
+    EXPECT_EQ(drawn[output - 1], std::ranges::max_element(logits) - logits.begin());
+  }
+}
+
+TEST_F(CudaSteps, SaysWhatItConvertsAndWhatItCannotRun) {
+  const auto needs = [](const Shape& shape, DataType kv_type = f16) {
+    return gpu_needs(TestProgram(shape).program, {kv_type});
+  };
+  EXPECT_FALSE(needs({.types = {bf16}}).notice);
+  EXPECT_FALSE(needs({.types = {q4_0}}).notice);
+  EXPECT_EQ(needs({}).notice, "15 matrices in f32 are converted to f16 for the GPU's tensor cores");
+  EXPECT_EQ(needs({}).weight_bytes, needs({.types = {f16}}).weight_bytes);
+  EXPECT_THROW(needs({}, f32), InputError);
+  EXPECT_THROW(needs({.head_width = 256}), InputError);
+  EXPECT_THROW(needs({.width = 36}), InputError);
+}
+
+TEST_F(CudaSteps, TooLittleMemoryIsAClearErrorAndTheGpuGoesOn) {
+  if (kEmulated) GTEST_SKIP() << "Only a real allocator refuses.";
+  const TestProgram model({.types = {bf16}});
+  EXPECT_THROW(make_cuda_backend(model.program, {f16, find_gpu().free_bytes / 1024}), InputError);
+  EXPECT_EQ(run_sequences(*make_cuda_backend(model.program, {f16, 1}), {f16, 1}, {{1}}, 1, 1)[0].size(), 259U);
+}
+
+}  // namespace
+}  // namespace assay::testing

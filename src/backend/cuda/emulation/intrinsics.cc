@@ -1,0 +1,143 @@
+#include "backend/cuda/emulation/intrinsics.h"
+
+#include <array>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace assay::cuda {
+namespace emulation {
+namespace {
+
+using Line = std::array<float, 16>;  // A row of the left side, or a column of the right one.
+
+void widen_pair(Half half, std::uint32_t pair, float* out) {
+  const auto widen = half == Half::bf16 ? widen_bf16 : widen_f16;
+  out[0] = widen(pair & 0xFFFF);
+  out[1] = widen(pair >> 16);
+}
+
+void add_dot(float& sum, const Line& left, const Line& right) {
+  double total = sum;
+  for (std::size_t k = 0; k < left.size(); ++k) total += double{left[k]} * right[k];
+  sum = static_cast<float>(total);
+}
+
+struct Operands {
+  Half half;
+  const std::uint32_t* a;
+  std::uint32_t b[2];
+  float* sums;
+  std::array<Line, 2> rows;  // For a warpgroup: the lane's two rows of the left side.
+};
+
+std::array<Line, 16> left_side(std::span<void*, 32> offers) {
+  std::array<Line, 16> left{};
+  for (int lane = 0; lane < 32; ++lane) {
+    const auto& own = *static_cast<Operands*>(offers[lane]);
+    for (int r = 0; r < 4; ++r) widen_pair(own.half, own.a[r], &left[lane / 4 + r % 2 * 8][lane % 4 * 2 + r / 2 * 8]);
+  }
+  return left;
+}
+
+void require_alignment(const void* place) {
+  ensure(reinterpret_cast<std::uintptr_t>(place) % 16 == 0, "16 bytes are aligned");
+}
+
+}  // namespace
+
+void mma(Half half, float* sums, const std::uint32_t* a, std::uint32_t b0, std::uint32_t b1) {
+  Operands operands{half, a, {b0, b1}, sums, {}};
+  meet_warp(&operands, [](std::span<void*, 32> offers) {
+    const auto left = left_side(offers);
+    std::array<Line, 8> right{};
+    for (int lane = 0; lane < 32; ++lane) {
+      const auto& own = *static_cast<Operands*>(offers[lane]);
+      for (int r = 0; r < 2; ++r) widen_pair(own.half, own.b[r], &right[lane / 4][lane % 4 * 2 + r * 8]);
+    }
+    for (int lane = 0; lane < 32; ++lane) {
+      float* own = static_cast<Operands*>(offers[lane])->sums;
+      for (int i = 0; i < 4; ++i) add_dot(own[i], left[lane / 4 + i / 2 * 8], right[lane % 4 * 2 + i % 2]);
+    }
+  });
+}
+
+void start_warpgroup_mma(Half half, float (*sums)[4], const std::uint32_t* a, const void* b, int stride) {
+  Operands operands{half, a, {}, nullptr, {}};
+  meet_warp(&operands, [](std::span<void*, 32> offers) {
+    const auto left = left_side(offers);
+    for (int lane = 0; lane < 32; ++lane)
+      static_cast<Operands*>(offers[lane])->rows = {left[lane / 4], left[lane / 4 + 8]};
+  });
+  defer(Queue::warpgroup, [=, rows = operands.rows, lane = threadIdx.x % 32] {
+    for (int i = 0; i < 32; ++i) {
+      const std::byte* token = static_cast<const std::byte*>(b) + i / 2 * stride + (lane % 4 * 2 + i % 2) * 16;
+      std::uint32_t pairs[8];
+      std::memcpy(pairs, token, 16);
+      std::memcpy(pairs + 4, token + 128, 16);
+      Line column;
+      for (int k = 0; k < 8; ++k) widen_pair(half, pairs[k], &column[2 * k]);
+      for (int r = 0; r < 2; ++r) add_dot(sums[i / 2][2 * r + i % 2], rows[r], column);
+    }
+  });
+}
+
+void load_matrices(bool transposed, std::uint32_t* out, const void* row) {
+  struct Load {
+    bool transposed;
+    std::uint32_t* out;
+    const void* row;
+  } load{transposed, out, row};
+  require_alignment(row);
+  meet_warp(&load, [](std::span<void*, 32> offers) {
+    std::uint16_t matrices[4][8][8];
+    for (int lane = 0; lane < 32; ++lane)
+      std::memcpy(matrices[lane / 8][lane % 8], static_cast<Load*>(offers[lane])->row, 16);
+    for (int lane = 0; lane < 32; ++lane) {
+      const Load& own = *static_cast<Load*>(offers[lane]);
+      for (int m = 0; m < 4; ++m) {
+        const auto at = [&](int y, int x) -> std::uint32_t {
+          return own.transposed ? matrices[m][x][y] : matrices[m][y][x];
+        };
+        own.out[m] = at(lane / 4, lane % 4 * 2) | at(lane / 4, lane % 4 * 2 + 1) << 16;
+      }
+    }
+  });
+}
+
+void exchange(void* value, std::size_t bytes, int mask) {
+  struct Offer {
+    std::byte* value;
+    std::size_t bytes;
+    int mask;
+  } offer{static_cast<std::byte*>(value), bytes, mask};
+  meet_warp(&offer, [](std::span<void*, 32> offers) {
+    for (int lane = 0; lane < 32; ++lane) {
+      const Offer& own = *static_cast<Offer*>(offers[lane]);
+      const int other = lane ^ own.mask;
+      if (lane < other) std::swap_ranges(own.value, own.value + own.bytes, static_cast<Offer*>(offers[other])->value);
+    }
+  });
+}
+
+}  // namespace emulation
+
+// The destination is spoilt at once and filled as late as is allowed, so that both kinds of race show.
+void copy_async(void* to, const void* from, bool wanted) {
+  emulation::require_alignment(to);
+  emulation::require_alignment(from);
+  std::memset(to, 0xFF, 16);
+  if (!wanted) from = nullptr;
+  emulation::defer(emulation::Queue::copies,
+                   [to, from] { from != nullptr ? std::memcpy(to, from, 16) : std::memset(to, 0, 16); });
+}
+
+std::uint32_t shift_and_scale(std::uint32_t values, std::uint32_t offsets, std::uint32_t scales) {
+  const auto half = [&](int shift) {
+    const float shifted = widen_f16(narrow_to_f16(widen_f16(values >> shift) - widen_f16(offsets >> shift)));
+    return shifted * widen_f16(scales >> shift);
+  };
+  return narrow_pair<Half::f16>(half(0), half(16));
+}
+
+}  // namespace assay::cuda

@@ -1,0 +1,59 @@
+// Groups a Program's ops into what one kernel does. Add, Norm and Rope get no kernel of their own: each becomes part of
+// preparing the input of the op that reads it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "program/program.h"
+
+namespace assay::cuda {
+
+// norm(add), or the norm alone.
+struct NormedInput {
+  const Add* add;
+  const Norm* norm;
+};
+
+// rope(norm(values)) for each head; either op may be null.
+struct HeadInput {
+  ValueId values;
+  const Norm* norm;
+  const Rope* rope;
+};
+
+struct FusedLinear {
+  const Linear* op;
+  NormedInput input;
+};
+
+// With the projection of its output.
+struct FusedAttention {
+  const Attention* op;
+  HeadInput query;
+  HeadInput key;
+  const Linear* output;
+};
+
+struct FusedMlp {
+  const Mlp* op;
+  NormedInput input;
+};
+
+// It points into the Program.
+struct Fusion {
+  std::vector<std::variant<const Embed*, FusedLinear, FusedAttention, FusedMlp>> stages;
+  NormedInput head_input;
+  std::size_t group = 0;          // Query heads for each KV head.
+  std::size_t widest_window = 1;  // 0 if some layer sees everything.
+};
+
+// Throws `InputError` for a Program that the kernels cannot run.
+Fusion fuse(const Program& program);
+
+// Converts the matrices that the tensor cores cannot take as they are, and gives a notice if there were any.
+std::optional<std::string> convert_weights(Program& program);
+
+}  // namespace assay::cuda

@@ -1,0 +1,214 @@
+// The kernels, each as a struct of arguments and a function that queues it. All pointers are the device's.
+// The arithmetic of an output never depends on the other rows of a launch, or on how it is cut into blocks.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "backend/cuda/device.h"
+#include "program/backend.h"
+
+namespace assay::cuda {
+
+// What tensor cores multiply: BF16 for BF16 weights, and F16 for all others. Sums are F32.
+enum class Half { f16, bf16 };
+
+constexpr Half half_for(DataType type) { return type == DataType::bf16 ? Half::bf16 : Half::f16; }
+
+constexpr int divide_up(int count, int size) { return (count + size - 1) / size; }
+
+// Weights lie in units of 16 rows and 64 columns, in the order of the tensor cores' registers (weight_units.cuh).
+// A tile is the units of 16 rows, one after another. Zeros fill the last tile and the last unit.
+inline constexpr int kTileRows = 16;
+inline constexpr int kUnitColumns = 64;
+
+std::size_t unit_bytes(DataType type);
+
+struct DeviceMatrix {
+  DataType type;
+  int tiles;
+  int columns;
+  std::byte* data;
+
+  constexpr int units() const { return divide_up(columns, kUnitColumns); }
+  std::size_t bytes() const { return unit_bytes(type) * units() * tiles; }
+};
+
+// Fills `matrix` from its `16 * tiles` rows as a file stores them.
+void pack_weights(Device& device, const DeviceMatrix& matrix, const std::byte* rows);
+
+// The input of a product: matrices of 8 tokens by 8 columns, those of 8 tokens one after another. The columns that
+// fill the last unit are zero.
+struct PackedInput {
+  std::uint16_t* data;
+  int units;
+  Half half;
+
+  constexpr std::uint16_t* at(int token, int column) const {
+    return data + (static_cast<std::size_t>(token / 8) * units * 8 + column / 8) * 64 + token % 8 * 8 + column % 8;
+  }
+  constexpr std::size_t bytes(int tokens) const {
+    return std::size_t{2} * divide_up(tokens, 8) * 8 * units * kUnitColumns;
+  }
+};
+
+inline constexpr int kMostParts = 3;
+
+struct Product {
+  DeviceMatrix weights;
+  const float* bias;  // For each row of each tile, or null.
+  PackedInput input;
+  int tokens;
+
+  // The matrix may be several stacked ones, each with its output of `rows` floats a token. An unused part has no rows.
+  struct Part {
+    int first_tile;
+    int rows;
+    float* output;
+  } parts[kMostParts];
+
+  // If `hidden.data` is set, the results go there instead, through the activation. A gated tile has 8 rows of the gate
+  // and then the same 8 of the other matrix.
+  PackedInput hidden;
+  Activation activation;
+  bool gated;
+};
+
+// What one block computes. Every shape gives the same bits.
+struct BlockShape {
+  int id;
+  int rows;
+  int tokens;
+};
+std::vector<BlockShape> block_shapes(const DeviceFacts& facts);
+
+// Without a shape, takes the one that should be fastest.
+void multiply(Device& device, const Product& product, std::optional<BlockShape> shape = std::nullopt);
+
+// One row of a step.
+struct RowFacts {
+  Token token;
+  int position;
+  PageId page;  // The one that holds its position.
+};
+
+struct Lookup {
+  DeviceMatrix tokens;
+  DeviceMatrix positions;  // With null data for none.
+  const RowFacts* rows;
+  float* output;
+};
+void look_up(Device& device, const Lookup& lookup, int rows);
+
+inline constexpr int kMostNormWidth = 16384;
+
+// output = norm(left + right). The width is a multiple of 8.
+struct Normalization {
+  int width;
+  const float* left;
+  const float* right;  // Or null.
+  float* sum;          // Takes left + right, unless it is null. It may be either of them.
+  const int* picks;    // Row i of the output comes from row picks[i]; null for row i.
+  NormKind kind;
+  float epsilon;
+  const float* scale;
+  const float* bias;  // Or null.
+  PackedInput output;
+};
+void normalize(Device& device, const Normalization& job, int rows);
+
+// For each row, the cosines of its position times each frequency, then the sines.
+struct Rotations {
+  const float* frequencies;
+  int pairs;
+  const RowFacts* rows;
+  float* table;
+};
+void tabulate(Device& device, const Rotations& job, int rows);
+
+inline constexpr int kMostHeadWidth = 128;
+
+// One layer's attention. The cache is F16, as [page][KV head][K, V][token][channel].
+struct AttentionLayer {
+  int heads;
+  int kv_heads;
+  int width;
+  int window;
+  float scale;
+  std::uint16_t* queries;  // F16, as [row][head][channel].
+  std::uint16_t* cache;
+
+  constexpr std::uint16_t* key(PageId page, int kv_head, int position) const {
+    return cache +
+           ((static_cast<std::size_t>(page) * kv_heads + kv_head) * 2 * kPageTokens + position % kPageTokens) * width;
+  }
+  constexpr int value_offset() const { return static_cast<int>(kPageTokens) * width; }
+};
+
+// Normalises and rotates each head of Q and K, then stores Q for `attend`, and K and V in the cache.
+struct HeadPreparation {
+  struct Source {
+    const float* values;
+    const float* norm_scale;  // Or null.
+    float epsilon;
+    const float* rotations;
+    int pairs;  // 0 for no RoPE.
+  } query, key;
+  const float* values;
+  AttentionLayer layer;
+  const RowFacts* rows;
+};
+void prepare_heads(Device& device, const HeadPreparation& job, int rows);
+
+// Attention takes the softmax of each tile of keys by itself, and merges the tiles in ascending order. Tiles lie at
+// absolute positions. One block may walk them all, or one block take each and leave the merging to a second kernel.
+inline constexpr int kKeyTile = 128;
+inline constexpr int kBlockQueries = 64;
+
+// One block's work, for each KV head. Query i of a span is head i % group of the KV head's group, in row i / group.
+struct AttentionItem {
+  int first_row;       // Of the span.
+  int first_position;  // Of that row.
+  int first_page;      // Of its page table.
+  int first_query;
+  int queries;  // 0 for an item that only fills the grid.
+  int tile;     // The one tile to take, or -1 for all.
+};
+
+struct AttentionJob {
+  AttentionLayer layer;
+  const AttentionItem* items;
+  const PageId* pages;
+  PackedInput output;
+
+  // When each item takes one tile of one row: room for `heads * partial_floats(width)` floats an item, and for each
+  // row its first item, which those of its other tiles follow. Otherwise null.
+  float* partials;
+  const int* first_items;
+};
+constexpr int partial_floats(int width) { return width + 4; }
+void attend(Device& device, const AttentionJob& job, int items, int rows);
+
+// Each row of logits is searched in this many parts, and the host takes the best of their winners.
+inline constexpr int kDrawParts = 32;
+
+struct Candidate {
+  double score;  // NaN if a logit is not finite.
+  Token token;
+
+  constexpr bool beats(const Candidate& other) const {
+    return score != score || score > other.score || (score == other.score && token < other.token);
+  }
+};
+
+struct Drawing {
+  const float* logits;
+  int vocabulary;
+  const Draw* draws;
+  Candidate* candidates;
+};
+void draw_candidates(Device& device, const Drawing& job, int rows);
+
+}  // namespace assay::cuda

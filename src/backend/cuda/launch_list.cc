@@ -1,0 +1,223 @@
+#include "backend/cuda/launch_list.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+namespace assay::cuda {
+namespace {
+
+int as_int(std::size_t size) { return static_cast<int>(size); }
+
+// The most that any layer needs for one row.
+struct AttentionRoom {
+  std::size_t query_halves = 0;
+  std::size_t partial_floats = 0;
+};
+
+AttentionRoom attention_room(const Program& program) {
+  AttentionRoom room;
+  for (const Op& op : program.ops) {
+    if (const auto* each = std::get_if<Attention>(&op)) {
+      room.query_halves = std::max(room.query_halves, each->heads * each->head_width);
+      room.partial_floats = std::max(room.partial_floats, each->heads * partial_floats(as_int(each->head_width)));
+    }
+  }
+  return room;
+}
+
+}  // namespace
+
+std::size_t working_bytes(const Program& program, const Capacity& capacity) {
+  std::size_t columns = 0;
+  for (const Matrix& weight : program.weights) columns = std::max(columns, weight.columns());
+  const AttentionRoom room = attention_room(program);
+  const std::size_t row_bytes = 4 * lay_out_values(program).floats_per_row + 2 * (3 * columns + room.query_halves);
+  // The buffers of the upload, the graphs and the allocator's rounding.
+  const std::size_t slack = (128 << 20) + (program.weights.size() << 20) + program.weight_bytes() / 100;
+  return capacity.rows * row_bytes + 4 * room.partial_floats * kMostSplitItems +
+         4 * capacity.logit_rows * program.vocabulary() + slack;
+}
+
+LaunchList::LaunchList(Device& device, const Program& program, const Fusion& fusion, const Capacity& capacity)
+    : device_(device),
+      store_(device),
+      program_(program),
+      capacity_(capacity),
+      layout_(lay_out_values(program)),
+      values_(store_.allocate<float>(layout_.floats_per_row * capacity.rows)) {
+  const AttentionRoom room = attention_room(program);
+  queries_ = store_.allocate<std::uint16_t>(room.query_halves * capacity.rows);
+  partials_ = store_.allocate<float>(room.partial_floats * most_split_items(capacity));
+  for (const auto& stage : fusion.stages) std::visit([&](const auto& each) { compile(each); }, stage);
+
+  head_ = {.weights = table(program.head.weight), .input = input_for(Role::normed, program.head.weight)};
+  head_.parts[0] = {0, as_int(program.vocabulary()),
+                    store_.allocate<float>(capacity.logit_rows * program.vocabulary())};
+  head_norm_ = normalization(fusion.head_input, head_.input);
+  head_norm_.sum = nullptr;  // It would overwrite its own input, and a row may be asked for twice.
+  store_.finish();
+}
+
+void LaunchList::queue_step(const StepView& step) const {
+  for (const auto& launch : launches_) launch(step);
+}
+
+const float* LaunchList::queue_head(const StepView& step, int first, int count) const {
+  Normalization norm = head_norm_;
+  norm.picks = step.output_rows + first;
+  normalize(device_, norm, count);
+  Product product = head_;
+  product.tokens = count;
+  multiply(device_, product);
+  return head_.parts[0].output;
+}
+
+float* LaunchList::floats_of(ValueId id) const { return values_ + layout_.offsets[id] * capacity_.rows; }
+
+// Each width has a buffer of its own, so that the zeros after its last column stay.
+PackedInput LaunchList::input_for(Role role, WeightId reader) {
+  const Matrix& weights = program_.weights[reader];
+  const auto [entry, is_new] = inputs_.try_emplace({role, weights.columns(), half_for(weights.type())});
+  if (is_new)
+    entry->second = store_.allocate_input(as_int(capacity_.rows), as_int(weights.columns()), half_for(weights.type()));
+  return entry->second;
+}
+
+DeviceMatrix LaunchList::table(WeightId id) {
+  if (!tables_.contains(id)) tables_[id] = store_.upload(groups_of(program_.weights[id]));
+  return tables_[id];
+}
+
+Normalization LaunchList::normalization(const NormedInput& input, const PackedInput& output) {
+  const auto [add, norm] = input;
+  return {.width = as_int(norm->scale.size()),
+          .left = floats_of(add != nullptr ? add->left : norm->input),
+          .right = add != nullptr ? floats_of(add->right) : nullptr,
+          .sum = add != nullptr ? floats_of(add->output) : nullptr,
+          .kind = norm->kind,
+          .epsilon = norm->epsilon,
+          .scale = store_.upload(norm->scale),
+          .bias = store_.upload(norm->bias),
+          .output = output};
+}
+
+PackedInput LaunchList::add_norm(const NormedInput& input, WeightId reader) {
+  const Normalization job = normalization(input, input_for(Role::normed, reader));
+  launches_.emplace_back([this, job](const StepView& step) { normalize(device_, job, step.shape.rows); });
+  return job.output;
+}
+
+Product LaunchList::stack(std::span<const RowGroup> groups, const std::map<const Matrix*, const Affine*>& maps,
+                          const PackedInput& input) {
+  std::vector<float> bias;
+  if (std::ranges::any_of(maps, [](const auto& entry) { return !entry.second->bias.empty(); })) {
+    for (const RowGroup& group : groups) {
+      const std::vector<float>& own = maps.at(group.matrix)->bias;
+      for (std::size_t row = group.first_row; row < group.first_row + kTileRows / 2; ++row) {
+        bias.push_back(row < own.size() ? own[row] : 0);
+      }
+    }
+  }
+  return {.weights = store_.upload(groups), .bias = store_.upload(bias), .input = input};
+}
+
+void LaunchList::add_product(const Product& product) {
+  launches_.emplace_back([this, product](const StepView& step) {
+    Product job = product;
+    job.tokens = step.shape.rows;
+    multiply(device_, job);
+  });
+}
+
+// Neighbours of one type are stacked into one launch.
+void LaunchList::add_projections(std::span<const Linear::Projection> projections, const PackedInput& input) {
+  while (!projections.empty()) {
+    const DataType type = program_.weights[projections.front().map.weight].type();
+    std::vector<RowGroup> groups;
+    std::map<const Matrix*, const Affine*> maps;
+    std::vector<Product::Part> parts;
+    for (const auto& [map, output] : projections) {
+      const Matrix& matrix = program_.weights[map.weight];
+      if (matrix.type() != type || parts.size() == kMostParts || !maps.emplace(&matrix, &map).second) break;
+      parts.push_back({as_int(groups.size() / 2), as_int(matrix.rows()), floats_of(output)});
+      std::ranges::copy(groups_of(matrix), std::back_inserter(groups));
+    }
+    Product product = stack(groups, maps, input);
+    std::ranges::copy(parts, product.parts);
+    add_product(product);
+    projections = projections.subspan(parts.size());
+  }
+}
+
+void LaunchList::compile(const Embed* op) {
+  const Lookup lookup{table(op->tokens), op->positions ? table(*op->positions) : DeviceMatrix{}, nullptr,
+                      floats_of(op->output)};
+  launches_.emplace_back([this, lookup](const StepView& step) {
+    look_up(device_, {lookup.tokens, lookup.positions, step.rows, lookup.output}, step.shape.rows);
+  });
+}
+
+void LaunchList::compile(const FusedLinear& stage) {
+  add_projections(stage.op->projections, add_norm(stage.input, stage.op->projections.front().map.weight));
+}
+
+HeadPreparation::Source LaunchList::head_source(const HeadInput& input) {
+  HeadPreparation::Source source{.values = floats_of(input.values)};
+  if (input.norm != nullptr) {
+    source.norm_scale = store_.upload(input.norm->scale);
+    source.epsilon = input.norm->epsilon;
+  }
+  if (input.rope == nullptr) return source;
+  const std::vector<float>& frequencies = input.rope->frequencies;
+  source.pairs = as_int(frequencies.size());
+  // The first op with these frequencies works out the rotations for all.
+  if (!rotations_.contains(frequencies)) {
+    const Rotations job{store_.upload(frequencies), source.pairs, nullptr,
+                        store_.allocate<float>(2 * frequencies.size() * capacity_.rows)};
+    rotations_[frequencies] = job.table;
+    launches_.emplace_back([this, job](const StepView& step) {
+      tabulate(device_, {job.frequencies, job.pairs, step.rows, job.table}, step.shape.rows);
+    });
+  }
+  source.rotations = rotations_[frequencies];
+  return source;
+}
+
+void LaunchList::compile(const FusedAttention& stage) {
+  const Attention& op = *stage.op;
+  auto* cache = store_.allocate<std::uint16_t>(capacity_.pages * kPageTokens * 2 * op.kv_heads * op.head_width);
+  const AttentionLayer layer{
+      as_int(op.heads), as_int(op.kv_heads), as_int(op.head_width), as_int(op.window), op.scale, queries_, cache};
+  const HeadPreparation heads{head_source(stage.query), head_source(stage.key), floats_of(op.value), layer, nullptr};
+  const PackedInput output = input_for(Role::attended, stage.output->projections.front().map.weight);
+  launches_.emplace_back([this, heads, output](const StepView& step) {
+    prepare_heads(device_, {heads.query, heads.key, heads.values, heads.layer, step.rows}, step.shape.rows);
+    attend(device_,
+           {heads.layer, step.items, step.pages, output, step.shape.splits ? partials_ : nullptr, step.first_items},
+           step.shape.items, step.shape.rows);
+  });
+  add_projections(stage.output->projections, output);
+}
+
+void LaunchList::compile(const FusedMlp& stage) {
+  const Mlp& op = *stage.op;
+  const Matrix& up = program_.weights[op.up.weight];
+  std::map<const Matrix*, const Affine*> maps{{&up, &op.up}};
+  std::vector<RowGroup> groups = groups_of(up);
+  if (op.gate) {
+    const Matrix& gate = program_.weights[op.gate->weight];
+    maps[&gate] = &*op.gate;
+    for (const RowGroup& group : std::exchange(groups, {}))
+      groups.insert(groups.end(), {{&gate, group.first_row}, group});
+  }
+  Product expansion = stack(groups, maps, add_norm(stage.input, op.up.weight));
+  expansion.hidden = input_for(Role::hidden, op.down.weight);
+  expansion.activation = op.activation;
+  expansion.gated = op.gate.has_value();
+  add_product(expansion);
+  const Linear::Projection down{op.down, op.output};
+  add_projections({&down, 1}, expansion.hidden);
+}
+
+}  // namespace assay::cuda

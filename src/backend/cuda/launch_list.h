@@ -1,0 +1,67 @@
+// A Program as a list of kernel launches, with its weights, its working memory and the KV cache on the device.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "backend/cuda/device_store.h"
+#include "backend/cuda/fusion.h"
+#include "backend/cuda/step_tables.h"
+#include "backend/value_layout.h"
+
+namespace assay::cuda {
+
+class LaunchList {
+ public:
+  // `program` has been through `convert_weights`. It and `fusion` are read only here.
+  LaunchList(Device& device, const Program& program, const Fusion& fusion, const Capacity& capacity);
+
+  // Everything up to the head.
+  void queue_step(const StepView& step) const;
+
+  // The logits of `count` of the last step's output rows, from the one with index `first`.
+  const float* queue_head(const StepView& step, int first, int count) const;
+
+ private:
+  enum class Role { normed, attended, hidden };
+
+  void compile(const Embed* op);
+  void compile(const FusedLinear& stage);
+  void compile(const FusedAttention& stage);
+  void compile(const FusedMlp& stage);
+
+  float* floats_of(ValueId id) const;
+  PackedInput input_for(Role role, WeightId reader);
+  DeviceMatrix table(WeightId id);
+  Normalization normalization(const NormedInput& input, const PackedInput& output);
+  PackedInput add_norm(const NormedInput& input, WeightId reader);
+  HeadPreparation::Source head_source(const HeadInput& input);
+  Product stack(std::span<const RowGroup> groups, const std::map<const Matrix*, const Affine*>& maps,
+                const PackedInput& input);
+  void add_product(const Product& product);
+  void add_projections(std::span<const Linear::Projection> projections, const PackedInput& input);
+
+  Device& device_;
+  DeviceStore store_;
+  std::vector<std::function<void(const StepView&)>> launches_;
+  Normalization head_norm_{};
+  Product head_{};
+
+  // Used while compiling.
+  const Program& program_;
+  Capacity capacity_;
+  ValueLayout layout_;
+  float* values_;
+  std::uint16_t* queries_ = nullptr;
+  float* partials_ = nullptr;
+  std::map<WeightId, DeviceMatrix> tables_;
+  std::map<std::tuple<Role, std::size_t, Half>, PackedInput> inputs_;
+  std::map<std::vector<float>, const float*> rotations_;
+};
+
+// What a LaunchList takes of the device's memory beside the weights and the cache, or a little more.
+std::size_t working_bytes(const Program& program, const Capacity& capacity);
+
+}  // namespace assay::cuda

@@ -1,0 +1,175 @@
+// The kernels that work on one row by itself.
+#include <algorithm>
+
+#include "backend/cuda/intrinsics.cuh"
+#include "program/portable_math.h"
+
+namespace assay::cuda {
+namespace {
+
+constexpr int kNormThreads = 512;
+
+// Every thread gets the same bits. `partials` has a float for each warp, and is not used for anything else.
+__device__ float sum_of_block(float value, float* partials) {
+  value = sum_of_lanes<32>(value);
+  if (threadIdx.x % 32 == 0) partials[threadIdx.x / 32] = value;
+  __syncthreads();
+  return sum_of_lanes<32>(threadIdx.x % 32 < blockDim.x / 32 ? partials[threadIdx.x % 32] : 0);
+}
+
+// Eight columns, which are one row of a matrix of a PackedInput.
+struct Octet {
+  Chunk<float> halves[2];
+  __device__ float& operator[](int i) { return halves[i / 4].at[i % 4]; }
+};
+
+__device__ inline Octet load_octet(const float* from) { return *reinterpret_cast<const Octet*>(from); }
+
+// A block for each row, and `kRounds` octets for each thread.
+template <int kRounds>
+__global__ void __launch_bounds__(kNormThreads) norm_kernel(Normalization job) {
+  let_next_kernel_start();
+  const auto for_each_octet = [&](const auto& use) {
+    ASSAY_UNROLL
+    for (int round = 0; round < kRounds; ++round) {
+      const int column = 8 * (round * blockDim.x + threadIdx.x);
+      if (column < job.width) use(round, column);
+    }
+  };
+  Octet x[kRounds], scales[kRounds];
+  for_each_octet([&](int round, int column) { scales[round] = load_octet(job.scale + column); });
+  await_earlier_kernels();
+
+  const std::size_t row =
+      static_cast<std::size_t>(job.picks != nullptr ? job.picks[blockIdx.x] : blockIdx.x) * job.width;
+  float total = 0, squares = 0;
+  for_each_octet([&](int round, int column) {
+    x[round] = load_octet(job.left + row + column);
+    Octet right = job.right != nullptr ? load_octet(job.right + row + column) : Octet{};
+    ASSAY_UNROLL
+    for (int i = 0; i < 8; ++i) total += x[round][i] += right[i];
+    if (job.sum != nullptr) *reinterpret_cast<Octet*>(job.sum + row + column) = x[round];
+  });
+  auto* partials = reinterpret_cast<float*>(shared_memory());
+  const float mean =
+      job.kind == NormKind::layer ? sum_of_block(total, partials + 32) / static_cast<float>(job.width) : 0;
+  for_each_octet([&](int round, int) {
+    ASSAY_UNROLL
+    for (int i = 0; i < 8; ++i) squares = fmaf(x[round][i] - mean, x[round][i] - mean, squares);
+  });
+  const float factor = 1 / sqrtf(sum_of_block(squares, partials) / static_cast<float>(job.width) + job.epsilon);
+
+  for_each_octet([&](int round, int column) {
+    Octet y = job.bias != nullptr ? load_octet(job.bias + column) : Octet{};
+    Chunk<std::uint32_t> narrow;
+    ASSAY_UNROLL
+    for (int i = 0; i < 8; ++i) y[i] += (x[round][i] - mean) * factor * scales[round][i];
+    ASSAY_UNROLL
+    for (int i = 0; i < 4; ++i) narrow.at[i] = narrow_pair(job.output.half, y[2 * i], y[2 * i + 1]);
+    *reinterpret_cast<Chunk<std::uint32_t>*>(job.output.at(blockIdx.x, column)) = narrow;
+  });
+}
+
+__global__ void rotations_kernel(Rotations job) {
+  let_next_kernel_start();
+  await_earlier_kernels();
+  const int pair = threadIdx.x;
+  if (pair >= job.pairs) return;
+  const Rotation rotation =
+      portable_rotation(static_cast<float>(job.rows[blockIdx.x].position) * job.frequencies[pair]);
+  float* table = job.table + blockIdx.x * 2 * job.pairs;
+  table[pair] = rotation.cosine;
+  table[job.pairs + pair] = rotation.sine;
+}
+
+constexpr int kHeadRounds = kMostHeadWidth / 32, kHeadsPerBlock = 4;
+
+// Gives the lane's channels of one head: `lane`, `lane + 32` and so on.
+__device__ __forceinline__ void transform_head(const HeadPreparation::Source& source, int row, int head, int heads,
+                                               int width, float (&out)[kHeadRounds]) {
+  const float* values = source.values + (static_cast<std::size_t>(row) * heads + head) * width;
+  const float* rotations = source.rotations + row * 2 * source.pairs;
+  float partners[kHeadRounds], cosines[kHeadRounds], sines[kHeadRounds], squares = 0;
+  ASSAY_UNROLL
+  for (int i = 0; i < kHeadRounds; ++i) {
+    const int channel = threadIdx.x % 32 + 32 * i;
+    const bool inside = channel < width, turns = channel < 2 * source.pairs, leads = channel < source.pairs;
+    const int partner = leads ? channel + source.pairs : channel - source.pairs, pair = leads ? channel : partner;
+    out[i] = inside ? values[channel] : 0;
+    partners[i] = turns ? values[partner] : 0;
+    cosines[i] = turns ? rotations[pair] : 1;
+    sines[i] = turns ? rotations[source.pairs + pair] * (leads ? -1.0F : 1.0F) : 0;
+    squares = fmaf(out[i], out[i], squares);
+    if (source.norm_scale != nullptr && inside) out[i] *= source.norm_scale[channel];
+    if (source.norm_scale != nullptr && turns) partners[i] *= source.norm_scale[partner];
+  }
+  const float factor = source.norm_scale != nullptr
+                           ? 1 / sqrtf(sum_of_lanes<32>(squares) / static_cast<float>(width) + source.epsilon)
+                           : 1;
+  ASSAY_UNROLL
+  for (int i = 0; i < kHeadRounds; ++i) out[i] = fmaf(partners[i], sines[i], out[i] * cosines[i]) * factor;
+}
+
+__device__ __forceinline__ void store_head(std::uint16_t* to, int width, const float (&values)[kHeadRounds]) {
+  ASSAY_UNROLL
+  for (int i = 0; i < kHeadRounds; ++i) {
+    const int channel = threadIdx.x % 32 + 32 * i;
+    if (channel < width) to[channel] = narrow_pair<Half::f16>(values[i], 0);
+  }
+}
+
+// A warp for each query head, and for each KV head.
+__global__ void __launch_bounds__(32 * kHeadsPerBlock) heads_kernel(HeadPreparation job) {
+  let_next_kernel_start();
+  const AttentionLayer& layer = job.layer;
+  const int row = blockIdx.x, head = blockIdx.y * kHeadsPerBlock + threadIdx.x / 32, kv_head = head - layer.heads;
+  const RowFacts facts = job.rows[row];
+  await_earlier_kernels();
+  if (kv_head >= layer.kv_heads) return;
+  float turned[kHeadRounds];
+  if (kv_head < 0) {
+    transform_head(job.query, row, head, layer.heads, layer.width, turned);
+    return store_head(layer.queries + (static_cast<std::size_t>(row) * layer.heads + head) * layer.width, layer.width,
+                      turned);
+  }
+
+  // A tensor core multiplies a masked value by 0, so the cache must hold finite values only. One that overflows is
+  // stored as 0 and turns its key into NaN, which reaches just the rows that see it.
+  float values[kHeadRounds], poison[kHeadRounds];
+  ASSAY_UNROLL
+  for (int i = 0; i < kHeadRounds; ++i) {
+    const int channel = threadIdx.x % 32 + 32 * i;
+    const float value =
+        channel < layer.width
+            ? job.values[(static_cast<std::size_t>(row) * layer.kv_heads + kv_head) * layer.width + channel]
+            : 0;
+    const bool fits = fabsf(value) <= 65504;
+    values[i] = fits ? value : 0;
+    poison[i] = fits ? 0 : NAN;
+  }
+  transform_head(job.key, row, kv_head, layer.kv_heads, layer.width, turned);
+  ASSAY_UNROLL
+  for (int i = 0; i < kHeadRounds; ++i) turned[i] += poison[i];
+  std::uint16_t* key = layer.key(facts.page, kv_head, facts.position);
+  store_head(key, layer.width, turned);
+  store_head(key + layer.value_offset(), layer.width, values);
+}
+
+}  // namespace
+
+void normalize(Device& device, const Normalization& job, int rows) {
+  const int threads = std::min(kNormThreads, divide_up(job.width, 8 * 32) * 32);
+  const auto kernel = job.width <= 8 * kNormThreads ? norm_kernel<1> : norm_kernel<kMostNormWidth / 8 / kNormThreads>;
+  device.launch(kernel, {rows, 1, threads, 64 * sizeof(float)}, job);
+}
+
+void tabulate(Device& device, const Rotations& job, int rows) {
+  device.launch(rotations_kernel, {rows, 1, kMostHeadWidth / 2}, job);
+}
+
+void prepare_heads(Device& device, const HeadPreparation& job, int rows) {
+  device.launch(heads_kernel,
+                {rows, divide_up(job.layer.heads + job.layer.kv_heads, kHeadsPerBlock), 32 * kHeadsPerBlock}, job);
+}
+
+}  // namespace assay::cuda
