@@ -3,9 +3,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <chrono>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/display.h"
 #include "base/error.h"
@@ -75,23 +75,26 @@ void check_preview(const std::string& model, const ModelPreview& preview, const 
   const std::optional<DataType> quant = options.quant;
   std::uint64_t needed = preview.weight_bytes;
   std::vector<Alternative> alternatives;
+  std::uint64_t float_bytes = 0;  // Of one value. Weights that are not known to be floats count as they are stored.
   if (preview.config) {
     const Json config = read_json_object(*preview.config);
     check_config(config);
     const Json stored = config.value("dtype", config.value("torch_dtype", Json()));
-    const std::uint64_t values = preview.weight_bytes / (stored == "bfloat16" || stored == "float16" ? 2 : 4);
+    float_bytes = stored == "bfloat16" || stored == "float16" ? 2 : 4;
+  } else {
+    if (const auto architecture = gguf_architecture(preview.gguf_first_bytes)) check_gguf_architecture(*architecture);
+    if (preview.gguf_quantisation == "F16" || preview.gguf_quantisation == "BF16") float_bytes = 2;
+    if (preview.gguf_quantisation == "F32") float_bytes = 4;
+  }
+  if (float_bytes > 0) {
+    const std::uint64_t values = preview.weight_bytes / float_bytes;
     for (const DataType type : {DataType::q8_0, DataType::q4_0}) {
       alternatives.push_back({fmt::format("--quant {}", info(type).name), bytes_for(type, values)});
     }
     if (quant) needed = bytes_for(*quant, values);
-  } else if (const auto architecture = gguf_architecture(preview.gguf_first_bytes)) {
-    check_gguf_architecture(*architecture);
   }
   for (const auto& [tag, bytes] : preview.gguf_choices) {
     alternatives.push_back({fmt::format("{}:{}", model.substr(0, model.find(':')), tag), bytes});
-    // A GGUF file that is quantised as it loads becomes as large as its sibling of that type.
-    const auto same_letter = [](char a, char b) { return std::tolower(a) == b; };
-    if (quant && std::ranges::equal(tag, info(*quant).name, same_letter)) needed = std::min(needed, bytes);
   }
   check_weights_fit(model, needed, alternatives, largest_room(options.device));
 }

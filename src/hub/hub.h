@@ -37,6 +37,7 @@ struct ModelPreview {
   std::string gguf_first_bytes;                 // Otherwise, the start of the GGUF file.
   std::uint64_t weight_bytes = 0;
   std::vector<GgufChoice> gguf_choices;  // The repository's GGUF files that Assay reads.
+  std::string gguf_quantisation;         // Of the chosen file, such as "F16", where its name tells.
 };
 
 struct DownloadProgress {

@@ -23,7 +23,9 @@ void offer_preview(ModelPreview preview, const FileList& files, const ResolveHoo
 fs::path pull_gguf(const ModelName& name, RemoteRepository& remote, Downloader& downloader, const ResolveHooks& hooks) {
   const GgufEntry chosen = choose_gguf(remote.files(), name);
   if (name.tag.empty()) downloader.notify(fmt::format("Using {}.", chosen.path));
-  offer_preview({.gguf_first_bytes = remote.read_start(chosen.path, kGgufPreviewBytes), .weight_bytes = chosen.bytes},
+  offer_preview({.gguf_first_bytes = remote.read_start(chosen.path, kGgufPreviewBytes),
+                 .weight_bytes = chosen.bytes,
+                 .gguf_quantisation = chosen.quantisation},
                 remote.files(), hooks);
   downloader.require_space({chosen.path});
   return downloader.fetch(chosen.path);
