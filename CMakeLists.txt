@@ -34,6 +34,7 @@ find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(tomlplusplus REQUIRED)
 # Boost's headers come with no CMake package when they are installed alone.
 find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 
@@ -42,7 +43,8 @@ assay_folder(text PUBLIC assay_format PRIVATE PkgConfig::pcre2 PkgConfig::utf8pr
 assay_folder(engine HOT PUBLIC assay_program assay_text TESTS assay_backend)
 assay_folder(server PUBLIC assay_engine TESTS assay_backend)
 target_include_directories(assay_server SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
-assay_folder(cli PUBLIC assay_server assay_hub assay_model assay_cuda PRIVATE CLI11::CLI11 spdlog::spdlog)
+assay_folder(cli PUBLIC assay_server assay_hub assay_model assay_cuda
+             PRIVATE CLI11::CLI11 spdlog::spdlog tomlplusplus::tomlplusplus)
 target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
 
 add_executable(assay src/cli/main.cc)

@@ -10,6 +10,9 @@ import pytest
 ROOT = Path(__file__).parent
 GPT2 = "openai-community/gpt2"
 
+# The tests mean the same on a machine with a GPU.
+os.environ["ASSAY_DEVICE"] = "cpu"
+
 
 @pytest.fixture(scope="session")
 def programs():

@@ -50,7 +50,10 @@ build() (
   shift
   mkdir -p "$folder"
   # Two commands started together must not write one build folder at once.
-  if command -v flock >/dev/null; then exec 9>"$root/build/.lock" && flock 9; fi
+  if command -v flock >/dev/null; then
+    exec 9>"$root/build/.lock"
+    flock --wait 2 9 || { echo "Waiting for another build of this checkout" >&2 && flock 9; }
+  fi
   install_environment default
   export PATH="$prefix/bin:$PATH" CCACHE_BASEDIR="$root" PKG_CONFIG_PATH="$prefix/lib/pkgconfig"
   local werror=OFF

@@ -23,8 +23,10 @@ struct CpuOptions {
 // The instruction sets that both this build and this CPU have, the best first. The last is "scalar".
 std::vector<std::string> instruction_sets();
 
-// Gives the reference's bits on every instruction set; for "scalar" it is the reference. Throws `InputError` for an
-// instruction set that is not available.
+// Throws `InputError` for one that is not among them, as `make_cpu_backend` does.
+void check_instruction_set(const std::string& isa);
+
+// Gives the reference's bits on every instruction set; for "scalar" it is the reference.
 std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options);
 
 struct Gpu {

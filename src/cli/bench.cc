@@ -10,7 +10,6 @@
 
 #include "base/display.h"
 #include "cli/commands.h"
-#include "cli/download.h"
 #include "cli/startup.h"
 
 namespace assay {
@@ -55,7 +54,7 @@ Json measure(const RunningModel& model, std::size_t count, std::size_t chunk, bo
 int bench(const BenchOptions& options) {
   ModelOptions settings = options.model;
   settings.context = std::max({options.prefill, options.decode, std::size_t{1}});
-  const ModelFiles files(find_or_download(settings.model, {settings.quant, settings.device}));
+  const ModelFiles files = open_model(settings);
   const RunningModel model = start_backend(files, files.model({settings.quant}), settings);
 
   Json report{{"model", files.name()}, {"backend", model.backend->description()}, {"weight_bytes", model.weight_bytes}};

@@ -12,8 +12,9 @@
 namespace assay {
 
 int pull(const PullOptions& options) {
-  const ResolvedModel model =
-      find_or_download(options.model, {.quant = options.quant, .check = !options.skip_checks, .refresh = true});
+  const ResolvedModel model = find_or_download(
+      options.model,
+      {.quant = options.quant, .device = options.device, .check = !options.skip_checks, .refresh = true});
   const Json report{{"name", model.name}, {"path", model.path.string()}};
   fmt::print("{}\n", options.json ? to_json_text(report) : without_controls(model.path.string()));
   return 0;

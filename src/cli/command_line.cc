@@ -3,11 +3,10 @@
 #include <charconv>
 #include <cstdlib>
 #include <functional>
-#include <sstream>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "cli/commands.h"
+#include "cli/config_file.h"
 
 namespace assay {
 namespace {
@@ -45,24 +44,25 @@ CLI::Option* add_type(CLI::App& command, const std::string& name, Target& target
       ->type_name("TYPE");
 }
 
-void add_model(CLI::App& command, std::string& model, std::optional<DataType>& quant) {
+void add_model(CLI::App& command, std::string& model, std::optional<DataType>& quant,
+               std::optional<DeviceKind>& device) {
   command.add_option("MODEL", model, "A Hugging Face id (org/name[@REVISION][:Q8_0]), a folder or a .gguf file")
       ->required();
   add_type(command, "--quant", quant, {DataType::q8_0, DataType::q4_0}, "Quantise the weights as they load");
+  const auto set_device = [&device](const std::string& name) {
+    device = name == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
+  };
+  command.add_option_function<std::string>("--device", set_device, "[a GPU that the model fits, else the CPU]")
+      ->transform(CLI::IsMember({"cpu", "cuda"}, CLI::ignore_case))
+      ->type_name("DEVICE");
 }
 
 constexpr std::size_t kMostTokens = 1 << 30;
 
 void add_model_options(CLI::App& command, ModelOptions& options) {
-  add_model(command, options.model, options.quant);
+  add_model(command, options.model, options.quant, options.device);
   add_type(command, "--kv-type", options.kv_type, {DataType::f32, DataType::f16}, "How the KV cache is stored")
       ->default_str("f16");
-  const auto set_device = [&options](const std::string& name) {
-    options.device = name == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
-  };
-  command.add_option_function<std::string>("--device", set_device, "[a GPU that the model fits, else the CPU]")
-      ->transform(CLI::IsMember({"cpu", "cuda"}, CLI::ignore_case))
-      ->type_name("DEVICE");
   add_count(command, "--threads", options.threads, 1, 1024, "CPU threads [the physical cores that may be used]");
   command.add_option("--isa", options.isa, "scalar, avx2, avx512, avx512-vnni or neon [the best that the CPU has]");
   add_count(command, "--batch-tokens", options.batch_tokens, 1, 16384,
@@ -80,7 +80,7 @@ void add_answer_options(CLI::App& command, ModelOptions& model, AnswerOptions& o
   command.add_flag("--no-generation-config", options.no_generation_config, "Ignore the model's own sampling defaults")
       ->group(group);
   command.add_option("--temperature", options.temperature, "0 is greedy")->group(group);
-  command.add_option("--top-k", options.top_k, "0 turns it off")->group(group);
+  add_count(command, "--top-k", options.top_k, 0, kMostTokens, "0 turns it off")->group(group);
   command.add_option("--top-p", options.top_p, "1 turns it off")->group(group);
   command.add_option("--min-p", options.min_p, "0 turns it off")->group(group);
   command.add_option("--repetition-penalty", options.repetition_penalty, "1 turns it off")->group(group);
@@ -112,21 +112,14 @@ void apply_environment(CLI::App& command) {
 
 // One file may serve several commands, so a key that only another command has is passed over.
 void apply_file(CLI::App& app, CLI::App& command, const std::string& path) {
-  const MappedFile file(path);
-  std::istringstream text(std::string(file.text().substr(file.text().starts_with("\xEF\xBB\xBF") ? 3 : 0)));
-  for (const CLI::ConfigItem& item : CLI::ConfigTOML().from_config(text)) {
-    if (item.name == "++" || item.name == "--") continue;  // CLI11's marks around a section.
-    std::string flag = "--" + item.fullname();
+  for (const auto& [key, value] : read_config_file(path)) {
+    std::string flag = "--" + key;
     std::ranges::replace(flag, '_', '-');
     const auto has_flag = [&](CLI::App* each) { return each->get_option_no_throw(flag) != nullptr; };
     if (app.get_subcommands(has_flag).empty() || flag == "--help" || flag == "--config") {
-      throw InputError("{} sets '{}', which is no flag; write lines such as port = 8080, outside any section.", path,
-                       item.fullname());
+      throw InputError("{} sets '{}', which is no flag; see `assay {} --help`.", path, key, command.get_name());
     }
-    if (item.inputs.size() != 1) throw InputError("{} in {} takes one value; put text in quotes.", item.name, path);
-    if (has_flag(&command)) {
-      set_unless_given(*command.get_option(flag), item.inputs.front(), fmt::format("{} in {}", item.name, path));
-    }
+    if (has_flag(&command)) set_unless_given(*command.get_option(flag), value, fmt::format("{} in {}", key, path));
   }
 }
 
@@ -178,7 +171,7 @@ int run_command_line(int argc, const char* const* argv) {
 
   PullOptions pulling;
   CLI::App& download = add_command("pull", "Download a model, or check and update the cached one", pull, pulling);
-  add_model(download, pulling.model, pulling.quant);
+  add_model(download, pulling.model, pulling.quant, pulling.device);
   download.add_flag("--skip-checks", pulling.skip_checks, "Download even what this machine cannot run");
   download.add_flag("--json", pulling.json, "Print JSON");
 
@@ -191,6 +184,7 @@ int run_command_line(int argc, const char* const* argv) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
+    if (chosen.empty() && argc > 1) throw InputError("There is no command '{}'; see `assay --help`.", argv[1]);
     throw InputError("{}; see `assay {}--help`.", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + " ");
   }
   if (app.get_subcommands().empty()) {

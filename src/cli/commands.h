@@ -71,6 +71,7 @@ int bench(const BenchOptions& options);
 struct PullOptions {
   std::string model;
   std::optional<DataType> quant;
+  std::optional<DeviceKind> device;
   bool skip_checks = false;
   bool json = false;
 };

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import subprocess
 
 import pytest
 
@@ -75,6 +76,27 @@ def test_bad_models_and_flags_end_with_one_sentence(refusal, tiny, tiny_copy):
         assert word in refusal("chat", good, *flags), flags
 
 
+def test_bad_flags_are_named_before_any_download(refusal, tiny, tmp_path):
+    with MockHub() as hub:
+        hub.publish("org/tiny", files_of(tiny("llama")))
+        for flag, value in [("--isa", "mmx"), ("--top-p", "3"), ("--chat-template", "absent")]:
+            assert value in refusal("chat", "org/tiny", flag, value, env=hub.environment(tmp_path))
+        assert hub.requests == []
+
+
+def test_without_a_gpu_the_default_is_the_cpu_and_asking_for_one_is_an_error(assay, refusal, tiny):
+    env = os.environ | {"ASSAY_DEVICE": "", "CUDA_VISIBLE_DEVICES": ""}
+    done = assay("bench", tiny("llama"), "--prefill", 1, "--decode", 0, "--json", env=env)
+    assert json.loads(done.stdout)["backend"].startswith("cpu")
+    cause = refusal("bench", tiny("llama"), "--device", "cuda", env=env).removeprefix("assay: ").split(";")[0]
+    assert f"cpu ({cause})" in done.stderr
+
+
+def test_a_result_that_cannot_be_written_is_a_failure(programs):
+    with open("/dev/full", "w") as full:
+        assert subprocess.run([programs / "assay", "list", "--json"], stdout=full).returncode == 2
+
+
 def test_a_port_in_use_is_named(refusal, tiny):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in refusal("serve", tiny("llama"), "--port", taken.getsockname()[1])
@@ -83,13 +105,14 @@ def test_a_port_in_use_is_named(refusal, tiny):
 def test_flags_come_before_the_environment_and_that_before_the_file(serve, tiny, tmp_path):
     config = tmp_path / "assay.toml"
     config.write_bytes(
-        b'\xef\xbb\xbf# Saved on Windows\r\nalias = "file"\r\nctx = 100\r\ntop_k = 3 # few\r\nrepeat = 2\r\n'
-        b"chat-template-kwargs = '{\"a\": [1, 2]}'\r\n"
+        b'\xef\xbb\xbf# Saved on Windows\r\nalias = "file"\r\nctx = 1_00\r\nrepeat = 2\r\n'
+        b"top_p = 0.1\r\ntop_k = 3 # few\r\nchat-template-kwargs = {a = [1, 2]}\r\n"
     )
     environment = {"ASSAY_ALIAS": "variable", "ASSAY_CTX": "50", "ASSAY_PORT": "tcp://10.0.0.1:80"}
     with serve(tiny("llama"), "--config", config, "--alias", "flag", environment=environment) as server:
         model = served(server)
     assert (model["id"], model["max_model_len"], model["sampling_defaults"]["top_k"]) == ("flag", 50, 3)
+    assert model["sampling_defaults"]["top_p"] == 0.1
     assert model["chat_template_kwargs"] == {"a": [1, 2]}
 
 
@@ -98,7 +121,14 @@ def test_bad_settings_name_their_source(assay, refusal, tiny, tmp_path):
     # The port that Kubernetes sets is passed over, so the fault that is reported is the next one.
     assert "./nowhere" in refusal("serve", "./nowhere", env=os.environ | {"ASSAY_PORT": "tcp://10.0.0.1:80"})
     config = tmp_path / "assay.toml"
-    for text, word in [("thraeds = 2", "thraeds"), ("threads = two", "threads"), ("[serve]\nport = 1", "section")]:
+    for text, word in [
+        ("thraeds = 2", "thraeds"),
+        ("threads = 'two'", "threads"),
+        ("[serve]\nport = 1", "section"),
+        ('\nalias = "C:\\models"', "line 2"),
+        ('alias = "open', "line 1"),
+        ("ctx = 5\nctx = 6", "line 2"),
+    ]:
         config.write_text(text)
         assert word in refusal("bench", tiny("llama"), "--config", config)
 

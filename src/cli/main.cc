@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <cstdio>
 #include <exception>
 #include <filesystem>
 
@@ -18,7 +19,9 @@ int fail(std::string_view message, int status) {
 
 int main(int argc, char** argv) {
   try {
-    return assay::run_command_line(argc, argv);
+    const int status = assay::run_command_line(argc, argv);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    return fail("Could not write to standard output; check where it goes, and the free space there.", 2);
   } catch (const assay::InputError& error) {
     return fail(error.what(), 2);
   } catch (const std::filesystem::filesystem_error& error) {

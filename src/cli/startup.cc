@@ -84,6 +84,11 @@ std::optional<ChatTemplate> load_template(const ModelFiles& files, const AnswerO
 
 }  // namespace
 
+ModelFiles open_model(const ModelOptions& options) {
+  if (!options.isa.empty()) check_instruction_set(options.isa);
+  return ModelFiles(find_or_download(options.model, {options.quant, options.device}));
+}
+
 RunningModel start_backend(const ModelFiles& files, Model model, const ModelOptions& options) {
   std::vector<Alternative> alternatives;
   for (const DataType type : {DataType::q8_0, DataType::q4_0}) {
@@ -117,7 +122,10 @@ RunningModel start_backend(const ModelFiles& files, Model model, const ModelOpti
 
 ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use) {
   const auto variables = std::make_shared<const Json>(template_variables(answers.chat_template_kwargs));
-  const ModelFiles files(find_or_download(options.model, {options.quant, options.device}));
+  // What the flags alone show to be wrong is said before any download.
+  sampling_defaults({}, answers, 1);
+  if (!answers.chat_template.empty()) TemplateSource().replace_text(answers.chat_template);
+  const ModelFiles files = open_model(options);
   Model model = files.model({options.quant});
   const GenerationConfig config = files.generation_config();
   ServedModel served{files.name(), files.tokenizer(), load_template(files, answers, *variables, template_use),

@@ -17,11 +17,14 @@ struct RunningModel {
   std::size_t weight_bytes;
 };
 
+// Downloads the model if need be.
+ModelFiles open_model(const ModelOptions& options);
+
 RunningModel start_backend(const ModelFiles& files, Model model, const ModelOptions& options);
 
 enum class TemplateUse { optional, required };
 
-// Downloads the model if need be.
+// Both of those, and the rest that answering takes.
 ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use);
 
 }  // namespace assay

@@ -287,16 +287,21 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
+void check_instruction_set(const std::string& isa) {
+  const std::vector<std::string> names = instruction_sets();
+  if (std::ranges::find(names, isa) != names.end()) return;
+  throw InputError("This machine cannot run --isa {}; choose one of {}.", isa, fmt::join(names, ", "));
+}
+
 std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options) {
   const std::string isa = options.isa.empty() ? instruction_sets().front() : options.isa;
+  check_instruction_set(isa);
   if (isa == "scalar") return make_reference_backend(std::move(program), capacity);
   validate(program);
   ensure(capacity.logit_rows <= capacity.rows, "a slice of logits is no larger than a batch");
-  for (const cpu::Kernels& kernels : cpu::available_kernels()) {
-    if (kernels.isa == isa)
-      return std::make_unique<cpu::CpuBackend>(std::move(program), capacity, kernels, options.threads);
-  }
-  throw InputError("This machine cannot run --isa {}; choose one of {}.", isa, fmt::join(instruction_sets(), ", "));
+  const std::vector<cpu::Kernels> tables = cpu::available_kernels();
+  const cpu::Kernels& kernels = *std::ranges::find(tables, isa, &cpu::Kernels::isa);
+  return std::make_unique<cpu::CpuBackend>(std::move(program), capacity, kernels, options.threads);
 }
 
 }  // namespace assay
