@@ -59,7 +59,7 @@ int bench(const BenchOptions& options) {
 
   Json report{{"model", files.name()}, {"backend", model.backend->description()}, {"weight_bytes", model.weight_bytes}};
   if (options.prefill > 0)
-    report["prefill"] = measure(model, options.prefill, model.limits.capacity.rows, false, options.repeat);
+    report["prefill"] = measure(model, options.prefill, model.limits.chunk, false, options.repeat);
   if (options.decode > 0) report["decode"] = measure(model, options.decode, 1, true, options.repeat);
   if (options.json) {
     fmt::print("{}\n", to_json_text(report));

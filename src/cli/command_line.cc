@@ -66,7 +66,7 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   add_count(command, "--threads", options.threads, 1, 1024, "CPU threads [the physical cores that may be used]");
   command.add_option("--isa", options.isa, "scalar, avx2, avx512, avx512-vnni or neon [the best that the CPU has]");
   add_count(command, "--batch-tokens", options.batch_tokens, 1, 16384,
-            "The most tokens in one step [512; on a GPU 2048]");
+            "The most prompt tokens in one step [512; on a GPU 2048]");
 }
 
 void add_answer_options(CLI::App& command, ModelOptions& model, AnswerOptions& options) {
@@ -147,6 +147,15 @@ int run_command_line(int argc, const char* const* argv) {
   add_count(server, "--port", serving.port, 0, 65535, "0 takes any free one")->capture_default_str();
   server.add_option("--alias", serving.alias, "The model's name in the API");
   add_count(server, "--lanes", serving.model.lanes, 1, 4096, "Requests that run at once")->capture_default_str();
+  add_count(server, "--step-budget-ms", serving.model.step_budget_ms, 1, 3'600'000,
+            "The gap between tokens that prefill may cause")
+      ->capture_default_str();
+  add_count(server, "--max-queue", serving.model.max_queue, 0, 1'000'000, "Requests that may wait; more get 429")
+      ->capture_default_str();
+  server.add_option("--queue-timeout", serving.model.queue_timeout, "How long a request may wait; then it gets 503")
+      ->check(CLI::Range(0.001, 1e6).description(""))
+      ->type_name("SECONDS")
+      ->capture_default_str();
   add_model_options(server, serving.model);
   add_answer_options(server, serving.model, serving.answers);
 

@@ -24,6 +24,9 @@ struct ModelOptions {
   std::optional<std::size_t> batch_tokens;
   std::optional<std::size_t> kv_tokens;
   std::optional<std::size_t> context;
+  std::size_t step_budget_ms = 100;
+  std::size_t max_queue = 1024;
+  double queue_timeout = 600;
 };
 
 // How prompts are made and tokens chosen, unless a request says otherwise.

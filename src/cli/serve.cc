@@ -15,7 +15,7 @@ namespace assay {
 namespace {
 
 void log_finished(const RequestSummary& request) {
-  constexpr const char* kFinishes[] = {"stop", "length", "cancelled", "error"};
+  constexpr const char* kFinishes[] = {"stop", "length", "cancelled", "error", "expired"};
   log_info(fmt::format("{}: {} tokens in, {} out, {:.2f} s, {}", request.route, request.prompt_tokens,
                        request.generated_tokens, request.seconds, kFinishes[static_cast<int>(request.finish)]));
 }

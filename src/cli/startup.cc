@@ -105,8 +105,15 @@ RunningModel start_backend(const ModelFiles& files, Model model, const ModelOpti
                        placement.pool.pool_reason));
   log_info(fmt::format("Context:  {} tokens ({})", placement.pool.context, placement.pool.context_reason));
 
-  RunningModel running{
-      nullptr, {capacity, program.vocabulary(), placement.pool.context, options.lanes}, placement.weight_bytes};
+  const EngineOptions limits{.capacity = capacity,
+                             .vocabulary = program.vocabulary(),
+                             .context = placement.pool.context,
+                             .lanes = options.lanes,
+                             .chunk = capacity.rows - options.lanes,
+                             .step_budget = std::chrono::milliseconds(options.step_budget_ms),
+                             .max_queue = options.max_queue,
+                             .queue_timeout = Seconds(options.queue_timeout)};
+  RunningModel running{nullptr, limits, placement.weight_bytes};
   if (placement.device == DeviceKind::cuda) {
     running.backend = make_cuda_backend(program, capacity);
     log_info("Back end: " + running.backend->description());
@@ -136,6 +143,7 @@ ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answe
   RunningModel running = start_backend(files, std::move(model), options);
   std::vector<Token>& end_tokens = running.limits.end_tokens = served.tokenizer.end_tokens();
   end_tokens.insert(end_tokens.end(), config.end_tokens.begin(), config.end_tokens.end());
+  running.limits.thinking = ThinkingTokens::of(served.tokenizer);
   served.engine = std::make_shared<Engine>(std::move(running.backend), served.tokenizer, running.limits);
 
   const Sampling& sampling = served.sampling_defaults;

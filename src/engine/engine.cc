@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <map>
 #include <mutex>
@@ -53,7 +54,8 @@ class Engine::Loop {
       : options(std::move(engine_options)),
         tokenizer_(std::move(tokenizer)),
         backend_(std::move(backend)),
-        scheduler_({options.lanes, options.capacity.rows, options.capacity.pages}),
+        scheduler_(
+            {options.lanes, options.capacity.rows, options.chunk, options.capacity.pages, options.step_budget.count()}),
         scratch_(options.vocabulary) {
     ensure(pages_for(options.context) <= options.capacity.pages, "one request's context fits the pool");
     thread_ = std::thread([this] { run(); });
@@ -66,9 +68,16 @@ class Engine::Loop {
 
   RequestId submit(Request request, EventSink sink) {
     // Built here, so that a request with many stop strings costs the running ones nothing.
-    Open open{std::make_unique<Generation>(request, tokenizer_, options.end_tokens), std::move(sink)};
+    Open open{std::make_unique<Generation>(request, tokenizer_, options), std::move(sink), Clock::now()};
     RequestId id = 0;
-    post([&](Mail& mail) { mail.arrivals.push_back({id = ++last_id_, std::move(request.prompt), std::move(open)}); });
+    post([&](Mail& mail) {
+      if (open_count_ >= options.lanes + options.max_queue) {
+        throw QueueFull(fmt::format("The queue is full, with {} requests; try again shortly.", options.max_queue));
+      }
+      ++open_count_;
+      mail.arrivals.push_back(
+          {id = ++last_id_, std::move(request.prompt), std::move(request.cache_salt), std::move(open)});
+    });
     return id;
   }
 
@@ -81,16 +90,25 @@ class Engine::Loop {
     return failure_;
   }
 
+  Seconds step_age() const {
+    const Clock::time_point started = step_started_;
+    return started == Clock::time_point() ? Seconds(0) : Clock::now() - started;
+  }
+
   const EngineOptions options;
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   struct Open {
     std::unique_ptr<Generation> generation;
     EventSink sink;
+    Clock::time_point arrived;
   };
   struct Arrival {
     RequestId id;
     std::vector<Token> prompt;
+    std::string salt;
     Open open;
   };
   struct Mail {
@@ -117,7 +135,7 @@ class Engine::Loop {
       Mail mail = take_mail();
       closing = mail.closing;
       for (Arrival& arrival : mail.arrivals) {
-        scheduler_.add(arrival.id, std::move(arrival.prompt));
+        scheduler_.add(arrival.id, std::move(arrival.prompt), std::move(arrival.salt));
         open_.emplace(arrival.id, std::move(arrival.open));
       }
       for (const RequestId id : mail.cancellations) {
@@ -133,16 +151,32 @@ class Engine::Loop {
   }
 
   void step_or_fail() {
+    const Clock::time_point started = step_started_ = Clock::now();
     try {
-      step();
+      const Step& step = scheduler_.plan(cost_);
+      expire_waiting(started);
+      run_step(step);
+      // A back end may still be at work on a step that gives no results.
+      if (!step.owners.empty()) cost_.learn(step.work, Seconds(Clock::now() - started).count());
     } catch (const std::exception& error) {
       const std::scoped_lock lock(mutex_);
       failure_ = fmt::format("The engine has stopped and needs a restart: {}", error.what());
     }
+    step_started_ = Clock::time_point();
   }
 
-  void step() {
-    const Step& step = scheduler_.plan();
+  void expire_waiting(Clock::time_point now) {
+    while (!scheduler_.waiting().empty()) {
+      const RequestId oldest = scheduler_.waiting().begin()->first;
+      Open& open = open_.at(oldest);
+      if (now - open.arrived <= options.queue_timeout) return;
+      deliver(oldest, open.generation->end(Finish::expired,
+                                           fmt::format("The request waited more than {} s to start; try again later.",
+                                                       options.queue_timeout.count())));
+    }
+  }
+
+  void run_step(const Step& step) {
     backend_->submit(step.batch);
     for (std::size_t first = 0; first < step.owners.size(); first += options.capacity.logit_rows) {
       const std::size_t count = std::min(options.capacity.logit_rows, step.owners.size() - first);
@@ -177,7 +211,10 @@ class Engine::Loop {
       scheduler_.append(id, *event.token);
       return open_.at(id).sink(std::move(event));
     }
-    scheduler_.remove(id);
+    const Sequence sequence = scheduler_.remove(id);
+    event.cached_tokens = sequence.cached_tokens;
+    event.times_paused = sequence.times_paused;
+    --open_count_;
     open_.extract(id).mapped().sink(std::move(event));
   }
 
@@ -186,6 +223,7 @@ class Engine::Loop {
   // The engine thread's own.
   std::unique_ptr<Backend> backend_;
   Scheduler scheduler_;
+  StepCost cost_;
   std::map<RequestId, Open> open_;
   std::vector<float> scratch_;
   std::vector<Draw> draws_;
@@ -196,6 +234,9 @@ class Engine::Loop {
   Mail mail_;
   RequestId last_id_ = 0;
   std::optional<std::string> failure_;  // Only the engine thread writes it.
+
+  std::atomic<std::size_t> open_count_ = 0;
+  std::atomic<Clock::time_point> step_started_{};  // The epoch between steps.
 
   std::thread thread_;
 };
@@ -216,6 +257,8 @@ RequestId Engine::submit(Request request, EventSink sink) {
 void Engine::cancel(RequestId id) { loop_->cancel(id); }
 
 std::optional<std::string> Engine::failure() const { return loop_->failure(); }
+
+Seconds Engine::step_age() const { return loop_->step_age(); }
 
 const EngineOptions& Engine::options() const { return loop_->options; }
 

@@ -2,17 +2,23 @@
 // called from any thread, and returns at once.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "engine/request.h"
+#include "engine/thinking.h"
 #include "program/backend.h"
 #include "text/tokenizer.h"
 
 namespace assay {
+
+using Seconds = std::chrono::duration<double>;
 
 struct EngineOptions {
   Capacity capacity;  // The back end's own.
@@ -20,6 +26,17 @@ struct EngineOptions {
   std::size_t context = 0;  // Prompt and answer together. No more than the pool holds.
   std::size_t lanes = 16;
   std::vector<Token> end_tokens;
+  std::size_t chunk = SIZE_MAX;  // The most prompt tokens in a step, within the capacity's rows.
+  Seconds step_budget{0.1};
+  std::size_t max_queue = 1024;  // Open requests beyond `lanes`.
+  Seconds queue_timeout{600};
+  std::optional<ThinkingTokens> thinking;
+};
+
+// Its message is one sentence for the client.
+class QueueFull : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
 };
 
 class Engine {
@@ -32,7 +49,7 @@ class Engine {
   ~Engine();
 
   // Throws `FieldError` for a request that cannot run, and then never calls `sink`. A fault of the prompt has the
-  // field "prompt", and a prompt that leaves no room the code "context_length_exceeded".
+  // field "prompt", and a prompt that leaves no room the code "context_length_exceeded". Throws `QueueFull` likewise.
   RequestId submit(Request request, EventSink sink);
 
   // Frees the request within a step. Does nothing when it has ended.
@@ -40,6 +57,9 @@ class Engine {
 
   // Why the engine has stopped, if it has. Every request then ends with this error.
   std::optional<std::string> failure() const;
+
+  // How long the step under way has run; 0 when the engine is idle.
+  Seconds step_age() const;
 
   const EngineOptions& options() const;
 

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <future>
+#include <thread>
 
 #include "backend/backends.h"
 #include "backend/test_program.h"
@@ -169,6 +170,71 @@ TEST_F(EngineTest, ABackEndThatDrawsChangesNoAnswerAndSparesThePlainRequestsThei
   std::ranges::transform(requests, pending.begin(), [&](const Request& request) { return start(drawing, request); });
   for (std::size_t i = 0; i < requests.size(); ++i) EXPECT_EQ(pending[i].answer.get(), run(*on_host, requests[i])) << i;
   EXPECT_EQ(fetched, 10 * (requests.size() - 3));
+}
+
+TEST_F(EngineTest, AFullQueueRefusesAndALongWaitExpires) {
+  std::promise<void> go;
+  const Capacity capacity{DataType::f16, 64, 32, 3};
+  auto backend = std::make_unique<Spoiled>(make_cpu_backend(model.program, capacity, {}),
+                                           [gate = go.get_future().share()](auto&&...) { gate.wait(); });
+  Engine engine(std::move(backend), test_tokenizer(),
+                {.capacity = capacity,
+                 .vocabulary = 259,
+                 .context = 100,
+                 .lanes = 1,
+                 .max_queue = 1,
+                 .queue_timeout = Seconds(0)});
+  Pending running = start(engine, forced('a')), waiting = start(engine, forced('b'));
+  EXPECT_THROW(start(engine, forced('c')), QueueFull);
+  while (engine.step_age() == Seconds(0)) std::this_thread::yield();
+  go.set_value();
+  EXPECT_EQ(running.answer.get().text, "aaaa");
+  EXPECT_EQ(waiting.answer.get().finish, Finish::expired);
+  EXPECT_EQ(run(engine, forced('d')).text, "dddd") << "a request that starts at once has not waited";
+}
+
+TEST_F(EngineTest, AThinkingBudgetForcesTheClosingTokensAndTheAnswerGoesOn) {
+  const Capacity capacity{DataType::f16, 64, 32, 3};
+  EngineOptions options{capacity, 259, 100, 4};
+  options.thinking = {'<', '>', {'.', '>', ' '}};
+  std::atomic<std::size_t> fetched = 0;
+  Engine engine(std::make_unique<Drawing>(make_cpu_backend(model.program, capacity, {}), fetched), test_tokenizer(),
+                options);
+  const auto text = [&](std::vector<Token> prompt, Token liked, std::optional<std::size_t> budget) {
+    return run(engine, {.prompt = std::move(prompt),
+                        .sampling = {.logit_bias = {{liked, 100}}},
+                        .max_tokens = 7,
+                        .thinking_budget = budget})
+        .text;
+  };
+  EXPECT_EQ(text({'q', '<', '\n'}, 'a', 2), "aa.> aa");
+  EXPECT_EQ(text({'q', '<'}, 'a', 0), ".> aaaa");
+  EXPECT_EQ(text({'q', '<'}, 'a', std::nullopt), "aaaaaaa");
+  EXPECT_EQ(text({'<', '\n', '>'}, 'a', 0), "aaaaaaa") << "the template has closed the thoughts";
+  EXPECT_EQ(text({'<', 'q', 'q', 'q'}, 'a', 0), "aaaaaaa") << "a tag within a message opens nothing";
+  EXPECT_EQ(text({'q'}, '<', 1), "<<.> <.") << "the model opens them itself, and gets no second budget";
+  EXPECT_EQ(text({'<'}, '>', 3), ">>>>>>>") << "it closes them in time";
+
+  // A forced token is drawn over, and has the logprob that it would have had if chosen.
+  Request request{.prompt = {'<'}, .sampling = {.seed = 1}, .max_tokens = 6, .thinking_budget = 0};
+  const Answer drawn = run(engine, request);
+  request.top_logprobs = 0;
+  const Answer scored = run(engine, request);
+  EXPECT_EQ(drawn.tokens, scored.tokens);
+  EXPECT_EQ(scored.logprobs[0],
+            run(engine, {.prompt = {'<'}, .sampling = {.logit_bias = {{'.', 100}}}, .max_tokens = 1, .top_logprobs = 0})
+                .logprobs[0]);
+}
+
+TEST(ThinkingTokens, AreFoundWhereTheTagsAreTokens) {
+  EXPECT_FALSE(ThinkingTokens::of(test_tokenizer()));
+  std::string json = test_tokenizer_json();
+  json.replace(json.find("<|im_start|>"), 12, "<think>");
+  json.replace(json.find("<|im_end|>"), 10, "</think>");
+  const auto tokens = ThinkingTokens::of(tokenizer_from_text(json));
+  ASSERT_TRUE(tokens);
+  EXPECT_EQ(tokens->open, 256);
+  EXPECT_EQ(tokens->closing, (std::vector<Token>{'\n', 257, '\n', '\n'}));
 }
 
 TEST_F(EngineTest, UnseededRequestsDiffer) {

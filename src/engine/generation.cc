@@ -7,21 +7,24 @@
 
 namespace assay {
 
-Generation::Generation(const Request& request, const Tokenizer& tokenizer, std::span<const Token> end_tokens)
+Generation::Generation(const Request& request, const Tokenizer& tokenizer, const EngineOptions& options)
     : tokenizer_(tokenizer),
-      end_tokens_(request.ignore_eos ? std::span<const Token>() : end_tokens),
+      end_tokens_(request.ignore_eos ? std::span<const Token>() : options.end_tokens),
       sampler_(request),
       text_(request.stop),
       tokens_left_(*request.max_tokens),
-      drop_space_(request.starts_text && tokenizer.drops_leading_space()) {}
+      drop_space_(request.starts_text && tokenizer.drops_leading_space()) {
+  if (request.thinking_budget && options.thinking)
+    thinking_.emplace(*options.thinking, *request.thinking_budget, request.prompt);
+}
 
 Event Generation::advance(std::span<float> logits, std::span<float> scratch) {
-  return all_finite(logits) ? say(sampler_.choose(logits, scratch)) : overflow();
+  return all_finite(logits) ? say(sampler_.choose(logits, scratch, forced())) : overflow();
 }
 
 Event Generation::advance(Token drawn) {
   sampler_.count_drawn();
-  return drawn == kNotFinite ? overflow() : say({drawn});
+  return drawn == kNotFinite ? overflow() : say({forced().value_or(drawn)});
 }
 
 Event Generation::overflow() {
@@ -32,6 +35,7 @@ Event Generation::overflow() {
 
 Event Generation::say(Sampler::Choice choice) {
   auto& [token, logprob, top] = choice;
+  if (thinking_) thinking_->count(token);
   Event event{.token = token, .logprob = logprob, .top = std::move(top)};
   const bool ends = std::ranges::find(end_tokens_, token) != end_tokens_.end();
   if (!ends && !tokenizer_.is_special(token)) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/request.h"
+#include "engine/engine.h"
 #include "engine/sampler.h"
 #include "text/answer_text.h"
 #include "text/tokenizer.h"
@@ -15,8 +15,8 @@ namespace assay {
 
 class Generation {
  public:
-  // The request's seed and `max_tokens` are set. `tokenizer` and `end_tokens` outlive this object.
-  Generation(const Request& request, const Tokenizer& tokenizer, std::span<const Token> end_tokens);
+  // The request's seed and `max_tokens` are set. `tokenizer` and `options` outlive this object.
+  Generation(const Request& request, const Tokenizer& tokenizer, const EngineOptions& options);
 
   // The event for the next token. `scratch` is as long as `logits`, and both are overwritten.
   Event advance(std::span<float> logits, std::span<float> scratch);
@@ -30,11 +30,13 @@ class Generation {
 
  private:
   Event say(Sampler::Choice choice);
+  std::optional<Token> forced() const { return thinking_ ? thinking_->forced() : std::nullopt; }
   Event overflow();
 
   const Tokenizer& tokenizer_;
   std::span<const Token> end_tokens_;
   Sampler sampler_;
+  std::optional<ThinkingBudget> thinking_;
   AnswerText text_;
   std::size_t tokens_left_;
   bool drop_space_;

@@ -40,6 +40,8 @@ struct Request {
   bool starts_text = false;         // The answer is a text of its own, as in a chat, and does not continue the prompt.
   std::optional<int> top_logprobs;  // Asks for logprobs, with this many alternatives.
   std::uint32_t choice = 0;         // Which of several answers to one prompt and seed this is.
+  std::string cache_salt;           // Only requests with the same salt share cached pages.
+  std::optional<std::size_t> thinking_budget;  // The tokens that a reasoning model may think for. Others ignore it.
 };
 
 // Of the raw model: before bias, penalties and temperature.
@@ -49,7 +51,8 @@ struct Logprob {
   bool operator==(const Logprob&) const = default;
 };
 
-enum class Finish { stop, length, cancelled, error };
+// `expired` is for a request that waited too long to start, and so has no tokens.
+enum class Finish { stop, length, cancelled, error, expired };
 
 // One new token, the end of the answer, or both. A request's last event, and only that one, has `finish`.
 struct Event {
@@ -58,7 +61,11 @@ struct Event {
   std::optional<float> logprob;  // Of `token`, when asked for.
   std::vector<Logprob> top;      // The likeliest first.
   std::optional<Finish> finish;
-  std::string error;  // With Finish::error: one sentence for the client.
+  std::string error;  // With Finish::error and Finish::expired: one sentence for the client.
+
+  // With `finish`.
+  std::size_t cached_tokens = 0;  // Of the prompt, those that this request did not have to compute.
+  std::size_t times_paused = 0;
 };
 
 // Called on the engine's thread, so it must only hand the event on.

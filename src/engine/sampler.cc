@@ -45,7 +45,7 @@ Sampler::Sampler(const Request& request)
   for (const Token token : request.prompt) times_said_[token] = 0;
 }
 
-Sampler::Choice Sampler::choose(std::span<float> logits, std::span<float> scratch) {
+Sampler::Choice Sampler::choose(std::span<float> logits, std::span<float> scratch, std::optional<Token> forced) {
   Choice choice{};
   double log_total = 0;
   if (top_logprobs_) {
@@ -56,9 +56,13 @@ Sampler::Choice Sampler::choose(std::span<float> logits, std::span<float> scratc
   }
 
   std::map<Token, float> originals;
-  adjust(logits, originals);
-  if (settings_.temperature > 0) keep_likeliest(logits, scratch);
-  choice.token = settings_.temperature > 0 ? draw(logits) : likeliest(logits);
+  if (forced) {
+    choice.token = *forced;
+  } else {
+    adjust(logits, originals);
+    if (settings_.temperature > 0) keep_likeliest(logits, scratch);
+    choice.token = settings_.temperature > 0 ? draw(logits) : likeliest(logits);
+  }
 
   if (top_logprobs_) {
     const float raw = originals.try_emplace(choice.token, logits[choice.token]).first->second;

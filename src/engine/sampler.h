@@ -25,7 +25,8 @@ class Sampler {
   };
 
   // Chooses the next token and counts it as said. `logits` are finite, and are overwritten; `scratch` is as long.
-  Choice choose(std::span<float> logits, std::span<float> scratch);
+  // A forced token gets its true logprob.
+  Choice choose(std::span<float> logits, std::span<float> scratch, std::optional<Token> forced = std::nullopt);
 
   // The next choice as a back end can make it, if the settings ask for nothing more.
   std::optional<Draw> plain_draw() const;

@@ -1,68 +1,170 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
-#include <span>
+#include <cmath>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
 
 namespace assay {
 
-void Scheduler::add(RequestId id, std::vector<Token> prompt) {
-  places_[id] = waiting_.insert(waiting_.end(), {id, std::move(prompt)});
+void Scheduler::add(RequestId id, std::vector<Token> prompt, std::string salt) {
+  waiting_.emplace_hint(waiting_.end(), id, Sequence{std::move(prompt), {std::move(salt)}});
+  queue_changed_ = true;
 }
 
-void Scheduler::append(RequestId id, Token token) { places_.at(id)->tokens.push_back(token); }
-
-void Scheduler::remove(RequestId id) {
-  const Queue::iterator sequence = places_.at(id);
-  Queue& queue = sequence->pages.empty() ? waiting_ : residents_;
-  cache_.release(sequence->pages);
-  queue.erase(sequence);
-  places_.erase(id);
+void Scheduler::append(RequestId id, Token token) {
+  Sequence& sequence = residents_.at(id);
+  sequence.tokens.push_back(token);
+  sequence.streaming = true;
 }
 
-const Step& Scheduler::plan() {
-  grow_residents();
-  admit();
+Sequence Scheduler::remove(RequestId id) {
+  // A paused sequence may have stood before others that fit.
+  capacity_released_ = capacity_released_ || !waiting_.contains(id);
+  queue_changed_ = true;
+  Sequences& home = residents_.contains(id) ? residents_ : paused_.contains(id) ? paused_ : waiting_;
+  Sequence sequence = std::move(home.at(id));
+  home.erase(id);
+  cache_.release(sequence.table);
+  return sequence;
+}
+
+const Step& Scheduler::plan(const StepCost& cost) {
+  grow_streams();
+  if (std::exchange(capacity_released_, false) || residents_.empty()) resume_paused();
+  if (residents_.size() < limits_.lanes && std::exchange(queue_changed_, false)) admit_waiting();
+
   step_.batch.clear();
   step_.owners.clear();
-  // Streams come first, so that a long prompt cannot crowd them out of the step.
-  for (Sequence& sequence : residents_) {
-    if (sequence.backlog() == 1) add_rows(sequence);
+  step_.work = {};
+  for (auto& [id, sequence] : residents_) {
+    const bool has_page = pages_for(sequence.tokens.size()) <= sequence.table.pages.size();
+    if (!sequence.streaming || !has_page || step_.batch.rows() == limits_.rows) continue;
+    step_.work.add_decode(sequence.computed);
+    add_rows(id, sequence, 1);
   }
-  for (Sequence& sequence : residents_) add_rows(sequence);
-  ensure(idle() || step_.batch.rows() > 0, "some sequence always advances");
+  const std::size_t in_use = cache_.pages_in_use();
+  find_prefills();
+  share_out_prefill(cost);
+  for (const Share& share : shares_) add_rows(share.id, *share.sequence, share.rows);
+
+  // Only now, so that no row of this step reads a page that another row of it has yet to write.
+  for (auto& [id, sequence] : residents_)
+    cache_.commit(sequence.table, std::span(sequence.tokens).first(sequence.computed));
+  if (cache_.pages_in_use() < in_use) queue_changed_ = capacity_released_ = true;
+  ensure(step_.batch.rows() > 0 || residents_.size() + paused_.size() + waiting_.size() == 0,
+         "some sequence always advances");
   return step_;
 }
 
-void Scheduler::grow_residents() {
-  for (auto sequence = residents_.begin(); sequence != residents_.end(); ++sequence) {
-    while (!cache_.reserve(sequence->pages, sequence->tokens.size())) {
-      const auto youngest = std::prev(residents_.end());
-      cache_.release(youngest->pages);
-      youngest->computed = 0;
-      waiting_.splice(waiting_.begin(), residents_, youngest);
-      if (youngest == sequence) return;
+// A stream that gets no page sits out the step. The others reserved theirs when they were admitted.
+void Scheduler::grow_streams() {
+  for (auto& [id, sequence] : residents_) {
+    while (!cache_.reserve(sequence.table, pages_for(sequence.tokens.size())) && pause_younger_than(id)) {
     }
   }
 }
 
-void Scheduler::admit() {
-  while (!waiting_.empty() && residents_.size() < limits_.lanes &&
-         cache_.reserve(waiting_.front().pages, waiting_.front().tokens.size())) {
-    residents_.splice(residents_.end(), waiting_, waiting_.begin());
+bool Scheduler::pause_younger_than(RequestId id) {
+  for (auto victim = std::prev(residents_.end()); victim->first > id; --victim) {
+    Sequence& sequence = victim->second;
+    if (sequence.times_paused > 0 && !sequence.streaming) continue;  // Else it might replay for ever.
+    cache_.release(sequence.table);
+    sequence.computed = 0;
+    sequence.streaming = false;
+    ++sequence.times_paused;
+    paused_.insert(residents_.extract(victim));
+    queue_changed_ = true;
+    return true;
+  }
+  return false;
+}
+
+void Scheduler::resume_paused() {
+  while (!paused_.empty() && try_admit(paused_, paused_.begin())) queue_changed_ = true;
+}
+
+void Scheduler::admit_waiting() {
+  ++queue_scans_;
+  std::vector<Sequence*> ahead;
+  std::size_t most_passed = 0;
+  const auto stays_ahead = [&](Sequence& sequence) {
+    ahead.push_back(&sequence);
+    most_passed = std::max(most_passed, sequence.times_passed);
+  };
+  for (auto& [id, sequence] : paused_) stays_ahead(sequence);
+  for (auto next = waiting_.begin();
+       next != waiting_.end() && most_passed < limits_.lanes && residents_.size() < limits_.lanes;) {
+    const auto entry = next++;
+    if (!try_admit(waiting_, entry)) {
+      stays_ahead(entry->second);
+      continue;
+    }
+    for (Sequence* passed : ahead) most_passed = std::max(most_passed, ++passed->times_passed);
   }
 }
 
-void Scheduler::add_rows(Sequence& sequence) {
-  const std::size_t rows = std::min(sequence.backlog(), limits_.rows - step_.batch.rows());
+bool Scheduler::try_admit(Sequences& from, Sequences::iterator entry) {
+  Sequence& sequence = entry->second;
+  const std::size_t pages = std::min(pages_for(sequence.tokens.size()) + 1, limits_.pages);
+  if (residents_.size() == limits_.lanes || !cache_.fits(sequence.table, sequence.matchable(), pages)) return false;
+  take_cached(sequence);
+  ensure(cache_.reserve(sequence.table, pages), "what fits can be reserved");
+  residents_.insert(from.extract(entry));
+  return true;
+}
+
+void Scheduler::take_cached(Sequence& sequence) {
+  cache_.match(sequence.table, sequence.matchable());
+  const std::size_t gained = std::max(sequence.computed, sequence.table.in_tree * kPageTokens) - sequence.computed;
+  sequence.computed += gained;
+  if (sequence.times_paused == 0) sequence.cached_tokens += gained;
+}
+
+// Of those whose next page is the same, the oldest computes it, and the others then find it in the cache.
+void Scheduler::find_prefills() {
+  shares_.clear();
+  std::set<StateCache::Key> under_way;
+  for (auto& [id, sequence] : residents_) {
+    if (sequence.streaming) continue;
+    take_cached(sequence);
+    const auto key = StateCache::next_key(sequence.table, sequence.matchable());
+    if (!key || under_way.insert(*key).second) shares_.push_back({id, &sequence});
+  }
+  const auto next_in_turn = std::ranges::upper_bound(shares_, last_prefilled_, {}, &Share::id);
+  std::ranges::rotate(shares_, next_in_turn);
+}
+
+void Scheduler::share_out_prefill(const StepCost& cost) {
+  const double decoding = cost.seconds(step_.work);
+  const double allowed = step_.batch.rows() == 0 ? INFINITY : std::max(limits_.step_seconds, 2 * decoding);
+  std::size_t rows_left = std::min(limits_.chunk, limits_.rows - step_.batch.rows());
+  // The row that crosses the line is still taken, so that prefill gets its half.
+  const auto has_room = [&] { return rows_left > 0 && cost.seconds(step_.work) < allowed; };
+
+  constexpr std::size_t kTurn = 2 * kPageTokens;
+  for (bool wanted = true; std::exchange(wanted, false);) {
+    for (Share& share : shares_) {
+      const std::size_t backlog = share.sequence->tokens.size() - share.sequence->computed;
+      for (const std::size_t end = std::min(backlog, share.rows + kTurn); share.rows < end && has_room(); --rows_left) {
+        step_.work.add_prefill(share.sequence->computed + share.rows++);
+        last_prefilled_ = share.id;
+        wanted = true;
+      }
+    }
+  }
+}
+
+void Scheduler::add_rows(RequestId id, Sequence& sequence, std::size_t rows) {
   if (rows == 0) return;
-  step_.batch.add_span(std::span(sequence.tokens).subspan(sequence.computed, rows), sequence.computed, sequence.pages);
+  step_.batch.add_span(std::span(sequence.tokens).subspan(sequence.computed, rows), sequence.computed,
+                       sequence.table.pages);
   sequence.computed += rows;
-  if (sequence.backlog() > 0) return;
+  if (sequence.computed < sequence.tokens.size()) return;
   step_.batch.want_last_row();
-  step_.owners.push_back(sequence.id);
+  step_.owners.push_back(id);
 }
 
 }  // namespace assay

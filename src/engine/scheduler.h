@@ -1,17 +1,19 @@
-// Decides what each step computes. It has no thread, clock or device, so it can be simulated.
+// Decides what each step computes, by the policy of docs/scheduling.md. It has no thread, clock or device, so it can be
+// simulated.
 //
-// One rule covers prefill, decode and replay: a sequence's computed tokens catch up with its known ones, and when they
-// have, its last row gives the next token. Sequences are admitted in order of arrival and take pages as they grow.
-// When the pool runs dry the youngest resident goes back to the head of the queue, and later computes its tokens again.
+// One rule covers prefill, decode, prefix hits and replay: a sequence's computed tokens catch up with its known ones,
+// and when they have, its last row gives the next token.
 #pragma once
 
 #include <cstddef>
-#include <list>
-#include <unordered_map>
+#include <map>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "engine/request.h"
 #include "engine/state_cache.h"
+#include "engine/step_cost.h"
 #include "program/batch.h"
 
 namespace assay {
@@ -19,6 +21,20 @@ namespace assay {
 struct Step {
   Batch batch;
   std::vector<RequestId> owners;  // Of `batch.output_rows`.
+  Work work;
+};
+
+struct Sequence {
+  std::vector<Token> tokens;
+  PageTable table;
+  std::size_t computed = 0;
+  bool streaming = false;  // It has made a token since it was last admitted.
+  std::size_t cached_tokens = 0;
+  std::size_t times_passed = 0;
+  std::size_t times_paused = 0;
+
+  // The last token is always computed, for its logits.
+  std::span<const Token> matchable() const { return std::span(tokens).first(tokens.size() - 1); }
 };
 
 class Scheduler {
@@ -26,43 +42,58 @@ class Scheduler {
   struct Limits {
     std::size_t lanes;
     std::size_t rows;
+    std::size_t chunk;  // The rows of a step that may be prefill.
     std::size_t pages;
+    double step_seconds;
   };
+
+  // Ids rise with arrival, so each of these is oldest first.
+  using Sequences = std::map<RequestId, Sequence>;
 
   explicit Scheduler(Limits limits) : limits_(limits), cache_(limits.pages) {}
 
   // A sequence must never outgrow the whole pool.
-  void add(RequestId id, std::vector<Token> prompt);
+  void add(RequestId id, std::vector<Token> prompt, std::string salt = {});
   void append(RequestId id, Token token);
-  void remove(RequestId id);
+  Sequence remove(RequestId id);
 
-  bool idle() const { return places_.empty(); }
-  std::size_t pages_in_use() const { return cache_.pages_in_use(); }
+  // The next step, which counts as computed. It has rows unless there is no sequence. Before the next call, each of its
+  // owners must be appended to or removed.
+  const Step& plan(const StepCost& cost);
 
-  // The next step, which counts as computed. It has rows unless the scheduler is idle. Before the next call, each of
-  // its owners must be appended to or removed.
-  const Step& plan();
+  const Sequences& residents() const { return residents_; }
+  const Sequences& paused() const { return paused_; }
+  const Sequences& waiting() const { return waiting_; }
+  const StateCache& cache() const { return cache_; }
+  std::size_t queue_scans() const { return queue_scans_; }
 
  private:
-  struct Sequence {
+  struct Share {
     RequestId id;
-    std::vector<Token> tokens;
-    std::size_t computed = 0;
-    PageTable pages;  // Empty while it waits.
-
-    std::size_t backlog() const { return tokens.size() - computed; }
+    Sequence* sequence;
+    std::size_t rows = 0;
   };
-  using Queue = std::list<Sequence>;
 
-  void grow_residents();
-  void admit();
-  void add_rows(Sequence& sequence);
+  void grow_streams();
+  bool pause_younger_than(RequestId id);
+  void resume_paused();
+  void admit_waiting();
+  bool try_admit(Sequences& from, Sequences::iterator entry);
+  void take_cached(Sequence& sequence);
+  void find_prefills();
+  void share_out_prefill(const StepCost& cost);
+  void add_rows(RequestId id, Sequence& sequence, std::size_t rows);
 
   Limits limits_;
   StateCache cache_;
-  Queue residents_;  // Both are oldest first, and every resident is older than all who wait.
-  Queue waiting_;
-  std::unordered_map<RequestId, Queue::iterator> places_;
+  Sequences residents_;
+  Sequences paused_;
+  Sequences waiting_;
+  bool queue_changed_ = false;      // It, or the room for it, since the last scan.
+  bool capacity_released_ = false;  // By a sequence that ended, and not by a pause.
+  std::size_t queue_scans_ = 0;
+  RequestId last_prefilled_ = 0;
+  std::vector<Share> shares_;
   Step step_;
 };
 

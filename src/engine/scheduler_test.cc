@@ -3,95 +3,112 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <map>
-#include <random>
+#include <numeric>
 
 namespace assay {
 namespace {
 
-// Stands for a back end: remembers which token lies in each slot of each page, and reads histories back from there.
-class PagedMemory {
- public:
-  std::vector<std::vector<Token>> histories_of_outputs(const Batch& batch) {
-    std::vector<std::vector<Token>> histories;
-    for (const Batch::Span& span : batch.spans) {
-      const auto slot = [&](std::size_t position) -> Token& {
-        return slots_[batch.pages.at(span.first_page + position / kPageTokens) * kPageTokens + position % kPageTokens];
-      };
-      const std::size_t last = span.first_row + span.rows - 1;
-      for (std::size_t row = span.first_row; row <= last; ++row) slot(batch.positions[row]) = batch.tokens[row];
-      if (std::ranges::count(batch.output_rows, static_cast<int>(last)) == 0) continue;
-      std::vector<Token>& history = histories.emplace_back();
-      for (int position = 0; position <= batch.positions[last]; ++position) history.push_back(slot(position));
-    }
-    return histories;
-  }
-
- private:
-  std::map<std::size_t, Token> slots_;
-};
-
-TEST(Scheduler, EverySequenceEndsWithItsOwnHistoryAndEveryPageComesBack) {
-  std::size_t replays = 0;
-  for (unsigned seed = 0; seed < 300; ++seed) {
-    std::mt19937 random(seed);
-    const Scheduler::Limits limits{1 + random() % 5, 1 + random() % 40, 1 + random() % 8};
-    Scheduler scheduler(limits);
-    PagedMemory memory;
-    struct Live {
-      std::vector<Token> tokens;
-      std::size_t length;
-    };
-    std::map<RequestId, Live> live;
-    RequestId arrivals = 0;
-    std::size_t starts = 0;
-
-    for (int steps = 0; arrivals < 12 || !scheduler.idle(); ++steps) {
-      ASSERT_LT(steps, 20000) << "seed " << seed;
-      if (arrivals < 12 && random() % 3 == 0) {
-        Live& added = live[++arrivals] = {{}, 1 + random() % (limits.pages * kPageTokens)};
-        added.tokens.resize(1 + random() % added.length);
-        for (Token& token : added.tokens) token = static_cast<Token>(random() >> 1);
-        scheduler.add(arrivals, added.tokens);
-      }
-      if (const RequestId victim = random() % 300; live.erase(victim) > 0) scheduler.remove(victim);
-
-      const Step& step = scheduler.plan();
-      ASSERT_LE(step.batch.rows(), limits.rows);
-      ASSERT_LE(step.batch.spans.size(), limits.lanes);
-      ASSERT_LE(scheduler.pages_in_use(), limits.pages);
-      starts += std::ranges::count(step.batch.positions, 0);
-      const auto histories = memory.histories_of_outputs(step.batch);
-      ASSERT_EQ(histories.size(), step.owners.size());
-      for (std::size_t i = 0; i < step.owners.size(); ++i) {
-        Live& owner = live.at(step.owners[i]);
-        ASSERT_EQ(histories[i], owner.tokens) << "seed " << seed;
-        if (owner.tokens.size() == owner.length) {
-          scheduler.remove(step.owners[i]);
-          live.erase(step.owners[i]);
-        } else {
-          scheduler.append(step.owners[i], owner.tokens.emplace_back(random() >> 1));
-        }
-      }
-    }
-    EXPECT_TRUE(live.empty());
-    EXPECT_EQ(scheduler.pages_in_use(), 0U);
-    replays += starts - std::min(starts, arrivals);
-  }
-  EXPECT_GT(replays, 100U) << "the pools must be small enough to run dry";
+std::vector<Token> counting(std::size_t count, Token first = 0) {
+  std::vector<Token> tokens(count);
+  std::iota(tokens.begin(), tokens.end(), first);
+  return tokens;
 }
 
-TEST(Scheduler, AStreamKeepsItsRowWhileALongPromptIsPrefilled) {
-  Scheduler scheduler({4, 8, 100});
-  scheduler.add(1, {5});
-  scheduler.add(2, std::vector<Token>(70, 6));
-  for (int step = 0; step < 9; ++step) {
-    const Step& planned = scheduler.plan();
-    EXPECT_EQ(planned.owners, std::vector<RequestId>{1});
-    EXPECT_EQ(planned.batch.rows(), 8U);
-    scheduler.append(1, 5);
+class SchedulerTest : public ::testing::Test {
+ protected:
+  // Runs until all have given their first token, and removes them. Gives the rows that took.
+  std::size_t prefill_all() {
+    std::size_t rows = 0;
+    for (std::size_t added = 1; added > 0; rows += added) {
+      const Step& step = scheduler.plan(cost);
+      added = step.batch.rows();
+      for (const RequestId id : step.owners) cached[id] = scheduler.remove(id).cached_tokens;
+    }
+    return rows;
   }
-  EXPECT_EQ(scheduler.plan().owners, (std::vector<RequestId>{1, 2}));
+
+  Scheduler scheduler{{.lanes = 16, .rows = 528, .chunk = 512, .pages = 2000, .step_seconds = 0.1}};
+  StepCost cost;
+  std::map<RequestId, std::size_t> cached;
+};
+
+TEST_F(SchedulerTest, RequestsThatArriveTogetherComputeTheirCommonPrefixOnce) {
+  for (RequestId id = 1; id <= 16; ++id) {
+    std::vector<Token> prompt = counting(1000);
+    prompt.push_back(static_cast<Token>(id));
+    scheduler.add(id, prompt);
+  }
+  EXPECT_EQ(prefill_all(), 992U + 16 * 9);
+  EXPECT_EQ(cached[1], 0U);
+  EXPECT_EQ(cached[16], 992U);
+}
+
+TEST_F(SchedulerTest, AHitNeedsTheSameSaltAndTheSameTokensFromTheStart) {
+  scheduler.add(1, counting(64), "a");
+  prefill_all();
+  scheduler.add(2, counting(64), "b");
+  scheduler.add(3, counting(48, 16), "a");
+  scheduler.add(4, counting(64), "a");
+  scheduler.add(5, counting(70), "a");
+  prefill_all();
+  EXPECT_EQ(cached, (std::map<RequestId, std::size_t>{{1, 0}, {2, 0}, {3, 0}, {4, 48}, {5, 64}}));
+}
+
+TEST_F(SchedulerTest, AnAnswerAndACancelledPrefillStayCached) {
+  scheduler.add(1, counting(10));
+  for (Token next = 10; next < 40; ++next) {
+    scheduler.plan(cost);
+    scheduler.append(1, next);
+  }
+  scheduler.remove(1);
+  scheduler.add(2, counting(2000, 5000));
+  scheduler.plan(cost);
+  scheduler.remove(2);
+  scheduler.add(3, counting(50));
+  scheduler.add(4, counting(2000, 5000));
+  prefill_all();
+  EXPECT_EQ(cached[3], 32U);
+  EXPECT_EQ(cached[4], 512U);
+}
+
+TEST_F(SchedulerTest, EvictsThePrefixThatWasUsedLongestAgoFromItsEnd) {
+  scheduler = Scheduler({1, 64, 64, 7, 0.1});
+  RequestId id = 0;
+  for (const Token first : {100, 200, 100, 300, 100, 200}) {
+    scheduler.add(++id, counting(33, first));
+    prefill_all();
+  }
+  EXPECT_EQ(cached[5], 32U);
+  EXPECT_EQ(cached[6], 16U);
+}
+
+TEST_F(SchedulerTest, AShortPromptDoesNotWaitForALongOne) {
+  scheduler.add(1, counting(4000));
+  scheduler.add(2, counting(40, 9000));
+  const Step& step = scheduler.plan(cost);
+  EXPECT_EQ(step.owners, std::vector<RequestId>{2});
+  EXPECT_EQ(step.batch.rows(), 512U);
+}
+
+// The machine is unlike the one that the rates start from, and its time is no sum of terms.
+TEST_F(SchedulerTest, MeasuredTimesHoldStepsToTheBudgetDeepInAContext) {
+  const auto true_seconds = [](const Work& work) {
+    return std::max(0.012, 2e-4 * work.rows) + 9e-7 * work.prefill_keys + 1e-6 * work.decode_keys;
+  };
+  scheduler.add(1, counting(5, 90000));
+  std::vector<double> seconds;
+  for (int count = 0; scheduler.residents().size() + scheduler.waiting().size() > 0; ++count) {
+    if (count == 10) scheduler.add(2, counting(12000));
+    const Step& step = scheduler.plan(cost);
+    cost.learn(step.work, true_seconds(step.work));
+    if (step.owners.size() == 2) break;
+    if (count >= 10) seconds.push_back(true_seconds(step.work));
+    scheduler.append(1, 7);
+  }
+  ASSERT_GT(seconds.size(), 500U);
+  EXPECT_LT(std::ranges::max(seconds), 0.135);
+  std::ranges::sort(seconds);
+  EXPECT_GT(seconds[seconds.size() / 20], 0.085);
 }
 
 }  // namespace

@@ -1,48 +1,86 @@
 // The books of the KV pool. It knows page ids, never memory.
+//
+// A page that is full and computed joins a tree of prefixes, where any sequence with the same salt and tokens may share
+// it. It is found by those tokens themselves, not by a hash of them, so there is no wrong hit. When nobody holds it any
+// more it stays, idle, until its room is needed; the one that has been idle longest goes first.
 #pragma once
 
+#include <array>
+#include <compare>
 #include <cstddef>
 #include <functional>
+#include <list>
+#include <map>
+#include <optional>
 #include <queue>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "program/batch.h"
 
 namespace assay {
 
-using PageTable = std::vector<PageId>;
+// A sequence's hold on the cache.
+struct PageTable {
+  std::string salt;
+  std::vector<PageId> pages;
+  std::size_t in_tree = 0;  // The first pages, which are never written again.
+};
 
 class StateCache {
  public:
-  explicit StateCache(std::size_t pages) : pages_(pages) {}
+  // What a page holds: its tokens, after those of its parent.
+  struct Key {
+    PageId parent;  // -1 for a first page, which has the salt instead.
+    std::array<Token, kPageTokens> tokens;
+    std::string salt;
+    auto operator<=>(const Key&) const = default;
+  };
 
-  std::size_t pages_in_use() const { return pages_ever_used_ - returned_.size(); }
+  explicit StateCache(std::size_t pages) : size_(pages) {}
 
-  // Grows `table` to cover `tokens` positions. When too few pages are free it takes none, and gives false.
-  [[nodiscard]] bool reserve(PageTable& table, std::size_t tokens) {
-    const std::size_t wanted = pages_for(tokens);
-    if (wanted > table.size() + (pages_ - pages_in_use())) return false;
-    while (table.size() < wanted) table.push_back(take());
-    return true;
-  }
+  std::size_t pages_in_use() const { return pages_.size() - free_.size() - idle_.size(); }
+  std::size_t pages_idle() const { return idle_.size(); }
+  std::size_t pages_available() const { return size_ - pages_in_use(); }
 
-  void release(PageTable& table) {
-    for (const PageId page : table) returned_.push(page);
-    table.clear();
-  }
+  // In all of these, `tokens` starts at the sequence's first.
+
+  // Whether `match` on an empty table would leave room to `reserve` this many pages in all.
+  bool fits(const PageTable& table, std::span<const Token> tokens, std::size_t pages) const;
+
+  // Takes every further whole page of `tokens` that the tree has, in place of any that the table had reserved for it.
+  void match(PageTable& table, std::span<const Token> tokens);
+
+  // Grows the table to this many pages. When too few are available it takes none, and gives false.
+  [[nodiscard]] bool reserve(PageTable& table, std::size_t pages);
+
+  // Puts the whole pages of `tokens`, which have been computed, into the tree. A page that is there already has the
+  // same bits, by the exactness rule, so the table takes that one and frees its own.
+  void commit(PageTable& table, std::span<const Token> tokens);
+
+  void release(PageTable& table);
+
+  // That of the table's first page outside the tree, if `tokens` fill it.
+  static std::optional<Key> next_key(const PageTable& table, std::span<const Token> tokens);
 
  private:
-  // The lowest free id, so that the pool's memory is touched no further than its fullest moment needs.
-  PageId take() {
-    if (returned_.empty()) return static_cast<PageId>(pages_ever_used_++);
-    const PageId page = returned_.top();
-    returned_.pop();
-    return page;
-  }
+  using Tree = std::map<Key, PageId>;
 
-  std::size_t pages_;
-  std::size_t pages_ever_used_ = 0;
-  std::priority_queue<PageId, std::vector<PageId>, std::greater<>> returned_;
+  struct Page {
+    std::size_t holders = 0;
+    std::optional<Tree::iterator> in_tree;
+    std::list<PageId>::iterator in_idle;
+  };
+
+  PageId take();
+  void drop(PageId id);
+
+  std::size_t size_;
+  std::vector<Page> pages_;  // Those that have ever been used.
+  std::priority_queue<PageId, std::vector<PageId>, std::greater<>> free_;
+  std::list<PageId> idle_;  // A page always stands before its parent, so the tree is cut from its leaves.
+  Tree tree_;
 };
 
 }  // namespace assay

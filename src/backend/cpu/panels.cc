@@ -43,7 +43,8 @@ void put(PanelQ8& block, std::size_t row, const std::byte* stored, std::size_t) 
 }
 
 float get(const PanelQ8& block, std::size_t row, std::size_t i) {
-  return widen_f16(block.scales[row]) * static_cast<float>(block.codes[i / 4][row][i % 4] - 128);
+  const int code = block.codes[i / 4][row][i % 4];
+  return widen_f16(block.scales[row]) * static_cast<float>(code - 128);
 }
 
 void put(PanelQ4& block, std::size_t row, const std::byte* stored, std::size_t) {
@@ -83,8 +84,8 @@ float get(const PanelQ6& block, std::size_t row, std::size_t i) {
   const auto byte = [&](std::size_t plane) { return block.runs[i / 16].planes[plane][row][i % 4]; };
   const std::size_t quad = i % 16 / 4;
   const int code = quad < 3 ? byte(quad) & 63 : byte(0) >> 6 | byte(1) >> 6 << 2 | byte(2) >> 6 << 4;
-  return widen_f16(block.scales[row]) * static_cast<float>(block.sub_scales[i / 16][row]) *
-         static_cast<float>(code - 32);
+  const std::int8_t sub_scale = block.sub_scales[i / 16][row];
+  return widen_f16(block.scales[row]) * static_cast<float>(sub_scale) * static_cast<float>(code - 32);
 }
 
 // Calls `use` with a tag for the type's block.

@@ -1,0 +1,256 @@
+// Drives the real scheduler and cache through random runs, and checks the policy after every step from the outside.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+#include "engine/scheduler.h"
+
+namespace assay {
+namespace {
+
+// How often the runs reached each corner, which shows that its checks were not idle.
+struct Coverage {
+  std::size_t pauses = 0, returns = 0, passes = 0, blocked = 0, sat_out = 0, hits = 0, budgeted = 0;
+};
+
+// What a check needs to remember of a sequence from before the step.
+struct Before {
+  enum { waiting, paused, resident } state;
+  bool streaming;
+  bool safe;
+  std::size_t pages;
+};
+
+class Simulation {
+ public:
+  Simulation(unsigned seed, Coverage& coverage)
+      : random_(seed), coverage_(coverage), limits_(draw_limits()), scheduler_(limits_) {}
+
+  void run() {
+    for (int steps = 0; (arrivals_ < 14 || !live_.empty()) && !::testing::Test::HasFailure(); ++steps) {
+      ASSERT_LT(steps, 50000) << "every request ends";
+      while (arrivals_ < 14 && (live_.empty() || below(4) == 0)) arrive();
+      if (const RequestId victim = below(400); live_.contains(victim)) remove(victim);
+      step();
+    }
+    EXPECT_EQ(scheduler_.cache().pages_in_use(), 0U) << "every page comes back";
+    EXPECT_EQ(scheduler_.cache().pages_available(), limits_.pages);
+  }
+
+ private:
+  struct Live {
+    std::vector<Token> tokens;
+    std::string salt;
+    std::size_t length;
+    std::size_t passed = 0;
+  };
+
+  std::size_t below(std::size_t limit) { return random_() % limit; }
+
+  Scheduler::Limits draw_limits() {
+    const std::size_t lanes = 1 + below(5), chunk = 4 + below(60);
+    return {lanes, lanes + chunk, chunk, 1 + below(10), 0.01 * static_cast<double>(1 + below(15))};
+  }
+
+  // Tokens are mostly a function of the position, so that prompts and answers often share a prefix.
+  Token token_at(std::size_t position) { return static_cast<Token>(below(40) == 0 ? 1000 + below(3) : position); }
+
+  void arrive() {
+    Live& added = live_[++arrivals_] = {{}, below(5) == 0 ? "other" : "", 1 + below(limits_.pages * kPageTokens)};
+    for (std::size_t count = 1 + below(added.length); added.tokens.size() < count;)
+      added.tokens.push_back(token_at(added.tokens.size()));
+    scheduler_.add(arrivals_, added.tokens, added.salt);
+    changed_ = true;
+  }
+
+  void remove(RequestId id) {
+    released_ = released_ || !scheduler_.waiting().contains(id);
+    coverage_.hits += scheduler_.remove(id).cached_tokens > 0 ? 1 : 0;
+    live_.erase(id);
+    changed_ = true;
+  }
+
+  void step() {
+    before_.clear();
+    for (const auto& [id, each] : scheduler_.waiting()) before_[id] = {Before::waiting};
+    for (const auto& [id, each] : scheduler_.paused()) before_[id] = {Before::paused};
+    for (const auto& [id, each] : scheduler_.residents()) {
+      before_[id] = {Before::resident, each.streaming, each.times_paused > 0 && !each.streaming,
+                     each.table.pages.size()};
+    }
+    const std::size_t scans = scheduler_.queue_scans();
+    const bool was_empty = scheduler_.residents().empty();
+    const Step& step = scheduler_.plan(cost_);
+
+    const bool paused_any = check_pauses();
+    check_admissions(was_empty);
+    EXPECT_TRUE(changed_ || paused_any || scheduler_.queue_scans() == scans)
+        << "the queue is scanned only after a change";
+    check_rows(step);
+    check_memory(step);
+    const bool shared_more = check_books();
+    // A change is remembered for as long as no lane is free to act on it.
+    changed_ = (changed_ && scheduler_.queue_scans() == scans) || paused_any || shared_more;
+    released_ = shared_more;
+
+    for (const RequestId id : step.owners) {
+      Live& owner = live_.at(id);
+      owner.tokens.size() == owner.length
+          ? remove(id)
+          : scheduler_.append(id, owner.tokens.emplace_back(token_at(owner.tokens.size())));
+    }
+  }
+
+  bool was_paused_now(RequestId id) {
+    return before_[id].state == Before::resident && scheduler_.paused().contains(id);
+  }
+
+  bool check_pauses() {
+    bool any = false, older_needs_page = false;
+    for (const auto& [id, was] : before_) {
+      if (was.state != Before::resident) continue;
+      if (was_paused_now(id)) {
+        EXPECT_TRUE(older_needs_page) << "only an older resident's growth pauses, so never the oldest";
+        EXPECT_FALSE(was.safe) << "one that has returned is safe until its next token";
+        any = true;
+        ++coverage_.pauses;
+      } else if (any && scheduler_.residents().at(id).times_paused == 0) {
+        ADD_FAILURE() << "the youngest is paused first";
+      }
+      older_needs_page = older_needs_page || pages_for(live_[id].tokens.size()) > was.pages;
+    }
+    return any;
+  }
+
+  void check_admissions(bool was_empty) {
+    EXPECT_LE(scheduler_.residents().size(), limits_.lanes);
+    for (const auto& [id, sequence] : scheduler_.residents()) {
+      if (before_[id].state == Before::resident) continue;
+      EXPECT_EQ(sequence.table.pages.size(), std::min(limits_.pages, pages_for(sequence.tokens.size()) + 1));
+      if (before_[id].state == Before::paused) {
+        EXPECT_TRUE(released_ || was_empty) << "the paused return when capacity is released";
+        EXPECT_TRUE(scheduler_.paused().empty() || scheduler_.paused().begin()->first > id) << "oldest first";
+        ++coverage_.returns;
+        continue;
+      }
+      for (auto& [other, each] : live_) {
+        if (!scheduler_.paused().contains(other) && !(other < id && scheduler_.waiting().contains(other))) continue;
+        EXPECT_LE(++each.passed, limits_.lanes) << "overtaking is bounded";
+        ++coverage_.passes;
+      }
+    }
+
+    // Whoever still waits though it fits stands behind one that may be passed no more.
+    bool blocked = scheduler_.residents().size() == limits_.lanes;
+    for (const auto& [id, sequence] : scheduler_.paused()) blocked = blocked || live_[id].passed == limits_.lanes;
+    for (const auto& [id, sequence] : scheduler_.waiting()) {
+      EXPECT_EQ(sequence.times_passed, live_[id].passed);
+      const bool fits =
+          pages_for(sequence.tokens.size()) + 1 <= std::min(available_, scheduler_.cache().pages_available());
+      EXPECT_TRUE(blocked || !fits) << "a request that fits is admitted";
+      coverage_.blocked += fits && scheduler_.residents().size() < limits_.lanes ? 1 : 0;
+      blocked = blocked || live_[id].passed == limits_.lanes;
+    }
+    available_ = scheduler_.cache().pages_available();
+  }
+
+  void check_rows(const Step& step) {
+    EXPECT_EQ(step.batch.rows() == 0, live_.empty()) << "some request always advances";
+    Work decoding;
+    bool backlog = false;
+    for (const auto& [id, sequence] : scheduler_.residents()) {
+      backlog = backlog || (!sequence.streaming && sequence.computed < sequence.tokens.size());
+      if (!sequence.streaming) continue;
+      const bool has_page = pages_for(sequence.tokens.size()) <= sequence.table.pages.size();
+      EXPECT_EQ(std::ranges::count(step.owners, id), has_page ? 1 : 0)
+          << "every stream that has its page is in the step";
+      has_page ? decoding.add_decode(sequence.tokens.size() - 1) : void(++coverage_.sat_out);
+    }
+    const std::size_t prefill = step.batch.rows() - static_cast<std::size_t>(decoding.rows);
+    EXPECT_LE(prefill, limits_.chunk);
+    if (decoding.rows > 0) {
+      Work row;
+      row.add_prefill(limits_.pages * kPageTokens);
+      const double allowed = std::max(limits_.step_seconds, 2 * cost_.seconds(decoding));
+      EXPECT_LE(cost_.seconds(step.work), allowed + cost_.seconds(row) - cost_.seconds({}))
+          << "the budget, to within a row";
+    }
+    // With one prompt, none can be waiting for another's pages.
+    const auto prompts =
+        std::ranges::count_if(scheduler_.residents(), [](const auto& each) { return !each.second.streaming; });
+    if (!backlog || prompts != 1 || prefill == limits_.chunk) return;
+    ASSERT_GT(decoding.rows, 0) << "with no stream, prefill runs in full chunks";
+    EXPECT_GE(cost_.seconds(step.work), std::max(limits_.step_seconds, 2 * cost_.seconds(decoding)))
+        << "prefill gets its half";
+    ++coverage_.budgeted;
+  }
+
+  // Stands for a back end: writes each token into its slot, and reads each owner's history back from there.
+  void check_memory(const Step& step) {
+    const Batch& batch = step.batch;
+    const auto slot = [&](const Batch::Span& span, std::size_t position) {
+      return batch.pages.at(span.first_page + position / kPageTokens) * kPageTokens + position % kPageTokens;
+    };
+    std::set<std::size_t> written;
+    for (const Batch::Span& span : batch.spans) {
+      for (std::size_t row = span.first_row; row < span.first_row + span.rows; ++row) {
+        EXPECT_TRUE(written.insert(slot(span, batch.positions[row])).second);
+        slots_.at(slot(span, batch.positions[row])) = batch.tokens[row];
+      }
+    }
+    for (std::size_t i = 0; i < step.owners.size(); ++i) {
+      const auto row = static_cast<std::size_t>(batch.output_rows.at(i));
+      const auto span =
+          std::ranges::find(batch.spans, row + 1, [](const Batch::Span& each) { return each.first_row + each.rows; });
+      std::vector<Token> history(batch.positions[row] + 1);
+      for (std::size_t position = 0; position < history.size(); ++position)
+        history[position] = slots_[slot(*span, position)];
+      EXPECT_EQ(history, live_.at(step.owners[i]).tokens) << "no token is lost, repeated or another's";
+    }
+  }
+
+  // Gives whether some page has more than one holder, which may just have freed its twin.
+  bool check_books() {
+    std::map<PageId, std::string> salts;
+    std::size_t held = 0;
+    for (const auto& [id, sequence] : scheduler_.residents()) {
+      for (const PageId page : sequence.table.pages)
+        EXPECT_EQ(salts.emplace(page, live_[id].salt).first->second, live_[id].salt);
+      held += sequence.table.pages.size();
+    }
+    EXPECT_EQ(scheduler_.cache().pages_in_use(), salts.size());
+    return held > salts.size();
+  }
+
+  std::mt19937 random_;
+  Coverage& coverage_;
+  const Scheduler::Limits limits_;
+  Scheduler scheduler_;
+  const StepCost cost_;
+  std::map<RequestId, Live> live_;
+  std::map<RequestId, Before> before_;
+  std::vector<Token> slots_ = std::vector<Token>(limits_.pages * kPageTokens, -1);
+  RequestId arrivals_ = 0;
+  std::size_t available_ = 0;
+  bool changed_ = false;
+  bool released_ = false;
+};
+
+class Simulations : public ::testing::TestWithParam<unsigned> {};
+
+TEST_P(Simulations, KeepEveryRuleOfThePolicy) {
+  Coverage coverage;
+  for (unsigned seed = GetParam(); seed < GetParam() + 500; ++seed) {
+    Simulation(seed, coverage).run();
+    ASSERT_FALSE(HasFailure()) << "seed " << seed;
+  }
+  const auto [pauses, returns, passes, blocked, sat_out, hits, budgeted] = coverage;
+  for (const std::size_t count : {pauses, returns, passes, blocked, sat_out, hits, budgeted}) EXPECT_GT(count, 20U);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, Simulations, ::testing::Values(0, 500, 1000, 1500));
+
+}  // namespace
+}  // namespace assay

@@ -1,0 +1,44 @@
+#include "engine/thinking.h"
+
+#include <algorithm>
+
+#include "text/tokenizer.h"
+
+namespace assay {
+
+std::optional<ThinkingTokens> ThinkingTokens::of(const Tokenizer& tokenizer) {
+  // After a letter, so that a tokenizer that puts a space before a text does not put it before the tag.
+  const auto tokens_of = [&](const std::string& text) {
+    const std::vector<Token> all = tokenizer.encode("a" + text, false);
+    return std::vector(all.begin() + std::min(std::ssize(all), std::ssize(tokenizer.encode("a", false))), all.end());
+  };
+  const std::vector<Token> open = tokens_of("<think>"), close = tokens_of("</think>");
+  if (open.size() != 1 || close.size() != 1) return std::nullopt;
+  return ThinkingTokens{open.front(), close.front(), tokens_of("\n</think>\n\n")};
+}
+
+ThinkingBudget::ThinkingBudget(const ThinkingTokens& tokens, std::size_t budget, std::span<const Token> prompt)
+    : tokens_(tokens), left_(budget) {
+  // A template that opens the thoughts does so at its very end. A tag further back is somebody's text.
+  for (const Token token : prompt.last(std::min<std::size_t>(3, prompt.size()))) {
+    if (token == tokens.open || token == tokens.close) thinking_ = token == tokens.open;
+  }
+}
+
+std::optional<Token> ThinkingBudget::forced() const {
+  if (!thinking_ || left_ > 0) return std::nullopt;
+  return tokens_.closing[closing_said_];
+}
+
+void ThinkingBudget::count(Token said) {
+  if (forced()) {
+    closing_said_ = (closing_said_ + 1) % tokens_.closing.size();
+    thinking_ = closing_said_ != 0;
+  } else if (thinking_ && said != tokens_.close) {
+    --left_;
+  } else {
+    thinking_ = said == tokens_.open;
+  }
+}
+
+}  // namespace assay

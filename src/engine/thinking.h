@@ -1,0 +1,41 @@
+// Holds a reasoning model to a budget: once it has thought for that many tokens, its closing tokens are forced.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+
+namespace assay {
+
+class Tokenizer;
+
+struct ThinkingTokens {
+  Token open;
+  Token close;
+  std::vector<Token> closing;  // What the model itself writes to end its thoughts. It holds `close`.
+
+  // For a tokenizer in which <think> and </think> are tokens.
+  static std::optional<ThinkingTokens> of(const Tokenizer& tokenizer);
+};
+
+class ThinkingBudget {
+ public:
+  // `tokens` outlives this object.
+  ThinkingBudget(const ThinkingTokens& tokens, std::size_t budget, std::span<const Token> prompt);
+
+  // The next token, if it is not the model's to choose.
+  std::optional<Token> forced() const;
+
+  void count(Token said);
+
+ private:
+  const ThinkingTokens& tokens_;
+  std::size_t left_;
+  bool thinking_ = false;
+  std::size_t closing_said_ = 0;
+};
+
+}  // namespace assay
