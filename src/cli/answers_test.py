@@ -50,18 +50,43 @@ def test_greedy_tokens_in_f32_equal_those_of_transformers(serve, real_model, nam
 
 
 @pytest.mark.parametrize(("name", "quant"), [(GPT2, []), (SMOL, ["--quant", "q8_0"]), (SMOL, ["--quant", "q4_0"])])
-def test_logprobs_do_not_depend_on_batch_threads_chunks_or_pausing(serve, real_model, name, quant):
+def test_an_answer_is_that_of_a_lone_cold_run_under_any_load(serve, real_model, name, quant):
     folder = real_model(name)
     requests = [
-        {"prompt": prompt * (1 + index), "max_tokens": 12, "logprobs": 3, "seed": index, "temperature": index % 2}
-        for index, prompt in enumerate(PROMPTS + PROMPTS[:3])
+        {
+            "prompt": PROMPTS[4] * (index % 3) + PROMPTS[index % 5],
+            "max_tokens": 36 if index % 4 == 0 else 6,
+            "logprobs": 3,
+            "seed": index,
+            "temperature": index % 2,
+        }
+        for index in range(16)
     ]
+
+    def crowd(server, some=requests):
+        with ThreadPoolExecutor(len(some)) as pool:
+            return list(pool.map(lambda request: complete(server, **request), some))
+
+    def total(server, what):
+        return sum(map(int, re.findall(what, server.log())))
+
     with serve(folder, *quant, "--threads", 1) as server:
-        alone = [complete(server, **request) for request in requests]
-    assert len({str(answer) for answer in alone}) == len(requests)
-    for flags in (["--threads", 2], ["--batch-tokens", 7], ["--batch-tokens", 1], ["--kv-tokens", 256]):
-        with serve(folder, *quant, *flags) as server, ThreadPoolExecutor(len(requests)) as pool:
-            assert list(pool.map(lambda request: complete(server, **request), requests)) == alone, flags
+        alone = [complete(server, **request, cache_salt=str(request["seed"])) for request in requests]
+        assert total(server, r"(\d+) cached") == 0
+    assert len({str(answer) for answer in alone}) > 12
+
+    with serve(folder, *quant, "--threads", 2) as server:
+        assert crowd(server) == alone
+        shared = total(server, r"(\d+) cached")
+        assert crowd(server) == alone
+        assert total(server, r"(\d+) cached") > 2 * shared > 0
+    for chunk in (1, 7):
+        with serve(folder, *quant, "--batch-tokens", chunk) as server:
+            assert crowd(server, requests[1:4]) == alone[1:4]
+    with serve(folder, *quant, "--kv-tokens", 160) as server:
+        apart = [request | {"cache_salt": str(index)} for index, request in enumerate(requests[::4] * 2)]
+        assert crowd(server, apart) == alone[::4] * 2
+        assert total(server, r"paused (\d+)") > 0
 
 
 def test_every_instruction_set_gives_the_scalar_bits_on_a_real_model(serve, refusal, real_model):

@@ -50,10 +50,12 @@ void add_model(CLI::App& command, std::string& model, std::optional<DataType>& q
       ->required();
   add_type(command, "--quant", quant, {DataType::q8_0, DataType::q4_0}, "Quantise the weights as they load");
   const auto set_device = [&device](const std::string& name) {
-    device = name == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
+    device = name == "cpu" ? DeviceKind::cpu : name == "cuda" ? DeviceKind::cuda : DeviceKind::automatic;
   };
-  command.add_option_function<std::string>("--device", set_device, "[a GPU that the model fits, else the CPU]")
-      ->transform(CLI::IsMember({"cpu", "cuda"}, CLI::ignore_case))
+  command
+      .add_option_function<std::string>("--device", set_device,
+                                        "auto takes a GPU that the model fits, else the CPU [cpu]")
+      ->transform(CLI::IsMember({"cpu", "cuda", "auto"}, CLI::ignore_case))
       ->type_name("DEVICE");
 }
 

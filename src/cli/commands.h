@@ -10,7 +10,8 @@
 
 namespace assay {
 
-enum class DeviceKind { cpu, cuda };
+// `automatic` is a GPU that the model fits, else the CPU.
+enum class DeviceKind { cpu, cuda, automatic };
 
 // How to load and run a model. What is absent is worked out from the model and the machine.
 struct ModelOptions {

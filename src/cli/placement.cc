@@ -9,6 +9,9 @@
 namespace assay {
 namespace {
 
+// Not `automatic`, since the CUDA back end has run only under emulation.
+constexpr DeviceKind kDefaultDevice = DeviceKind::cpu;
+
 // The host's pool is touched only as it is used, beside other programs. A GPU's is taken at once, and is there for
 // this.
 Room host_room() { return {available_memory(), "memory", 50}; }
@@ -36,19 +39,20 @@ Placement place(const std::string& name, const Program& program, std::span<const
   if (options.device == DeviceKind::cuda && !options.isa.empty()) {
     throw InputError("--isa chooses the CPU's instructions; drop it or --device cuda.");
   }
-  std::string reason = options.device ? "--device" : "--isa";
-  if (options.device != DeviceKind::cpu && options.isa.empty()) {
+  const DeviceKind wanted = options.device.value_or(kDefaultDevice);
+  std::string reason = !options.isa.empty() ? "--isa" : options.device ? "--device" : "the default";
+  if (wanted != DeviceKind::cpu && options.isa.empty()) {
     try {
       const Gpu gpu = find_gpu();
       const Capacity capacity = capacity_for(options, 2048, 64);
       const GpuNeeds needs = gpu_needs(program, capacity);
-      const Placement on_gpu{DeviceKind::cuda,   options.device ? "--device" : "the model fits the GPU",
+      const Placement on_gpu{DeviceKind::cuda,   wanted == DeviceKind::cuda ? "--device" : "the model fits the GPU",
                              capacity,           {},
                              needs.weight_bytes, needs.notice};
       return fit(on_gpu, name, program, alternatives, options,
                  gpu_room(gpu.free_bytes - std::min(gpu.free_bytes, needs.working_bytes)));
     } catch (const InputError& error) {
-      if (options.device) throw;
+      if (wanted == DeviceKind::cuda) throw;
       reason = error.what();
       reason.resize(std::min(reason.size(), reason.rfind(';')));  // The cause, without the mend.
     }
@@ -59,12 +63,12 @@ Placement place(const std::string& name, const Program& program, std::span<const
 
 Room largest_room(std::optional<DeviceKind> device) {
   const Room host = host_room();
-  if (device == DeviceKind::cpu) return host;
+  if (device.value_or(kDefaultDevice) == DeviceKind::cpu) return host;
   try {
     const Room gpu = gpu_room(find_gpu().free_bytes);
-    return device || gpu.bytes > host.bytes ? gpu : host;
+    return device == DeviceKind::cuda || gpu.bytes > host.bytes ? gpu : host;
   } catch (const InputError&) {
-    if (device) throw;
+    if (device == DeviceKind::cuda) throw;
     return host;
   }
 }
