@@ -1,8 +1,10 @@
 // A request that failed, and how OpenAI's API words that.
 #pragma once
 
+#include <optional>
 #include <string>
 
+#include "engine/request.h"
 #include "server/http_exchange.h"
 
 namespace assay {
@@ -10,14 +12,18 @@ namespace assay {
 struct ApiError {
   int status = 500;
   std::string message;
-  std::string param;  // The field at fault, if one is.
-  std::string code;   // Set where clients match on one.
+  std::string param;        // The field at fault, if one is.
+  std::string code;         // Set where clients match on one.
+  bool overloaded = false;  // The same request may well succeed in a moment.
 
-  // For a `catch` block. Bad input is a 400, and anything else a 500.
+  // For a `catch` block. Bad input is a 400, a full queue a 429, and anything else a 500.
   static ApiError from_current_exception();
 
+  // Absent unless `event` ends its request without a whole answer.
+  static std::optional<ApiError> from_event(const Event& event);
+
   std::string json() const;
-  HttpResponse response() const { return {.status = status, .body = json()}; }
+  HttpResponse response() const;
 };
 
 }  // namespace assay

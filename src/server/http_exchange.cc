@@ -19,6 +19,10 @@ void HttpExchange::begin(HttpResponse head) {
 
 void HttpExchange::write(std::string_view bytes) {
   if (closed_ || bytes.empty()) return;
+  if (being_sent_ + unsent_.size() + bytes.size() > unsent_limit_) {
+    on_overflow_();
+    return close();
+  }
   unsent_ += bytes;
   on_written_();
 }
@@ -29,8 +33,14 @@ void HttpExchange::end() {
   on_written_();
 }
 
+std::string HttpExchange::take_unsent() {
+  being_sent_ = unsent_.size();
+  return std::exchange(unsent_, {});
+}
+
 void HttpExchange::close() {
   if (closed_.exchange(true)) return;
+  on_overflow_ = {};
   std::exchange(on_written_, {})();
   if (const auto action = std::exchange(on_abandoned_, {}); action && !ended_) action();
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <functional>
 #include <optional>
 #include <string>
@@ -28,13 +29,15 @@ struct HttpResponse {
 
 class HttpExchange {
  public:
-  // `on_written` tells the connection that there is more to send.
-  explicit HttpExchange(std::function<void()> on_written) : on_written_(std::move(on_written)) {}
+  // `on_written` tells the connection that there is more to send, and `on_overflow` that it must drop its client.
+  HttpExchange(std::size_t unsent_limit, std::function<void()> on_written, std::function<void()> on_overflow)
+      : unsent_limit_(unsent_limit), on_written_(std::move(on_written)), on_overflow_(std::move(on_overflow)) {}
 
   // Answers in one piece.
   void respond(HttpResponse response);
 
-  // Answers in many: `head` at once, then each `write`, until `end`.
+  // Answers in many: `head` at once, then each `write`, until `end`. A write that would leave more than
+  // `unsent_limit` bytes waiting abandons the exchange instead.
   void begin(HttpResponse head);
   void write(std::string_view bytes);
   void end();
@@ -45,17 +48,21 @@ class HttpExchange {
   // Whether the connection is done with this exchange, so that what is written goes nowhere. For any thread.
   bool closed() const { return closed_; }
 
-  // The connection's side. The body of `head` is empty: all of it comes from `take_unsent`.
+  // The connection's side. The body of `head` is empty: all of it comes from `take_unsent`, whose bytes
+  // count as waiting until it is called again.
   const std::optional<HttpResponse>& head() const { return head_; }
   bool ended() const { return ended_; }
-  std::string take_unsent() { return std::exchange(unsent_, {}); }
+  std::string take_unsent();
   void close();
 
  private:
+  std::size_t unsent_limit_;
   std::function<void()> on_written_;
+  std::function<void()> on_overflow_;
   std::function<void()> on_abandoned_;
   std::optional<HttpResponse> head_;
   std::string unsent_;
+  std::size_t being_sent_ = 0;
   bool ended_ = false;
   std::atomic<bool> closed_ = false;
 };

@@ -120,9 +120,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Parser parser;
     const error_code error = co_await read_request(parser);
     const auto counted = open_.enter();
-    const auto exchange = std::make_shared<HttpExchange>([weak = weak_from_this()] {
-      if (const auto self = weak.lock()) self->written_.cancel();
-    });
+    const auto exchange = new_exchange();
 
     Framing framing;
     if (error) {
@@ -140,6 +138,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
     exchange->close();
     socket_.cancel();
     co_return again;
+  }
+
+  std::shared_ptr<HttpExchange> new_exchange() {
+    const auto wake = [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->written_.cancel();
+    };
+    const auto drop = [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->drop_client();
+    };
+    return std::make_shared<HttpExchange>(options_.limits.unsent_bytes, wake, drop);
+  }
+
+  // Fails the write under way, and any later one.
+  void drop_client() {
+    error_code error;
+    error = socket_.shutdown(tcp::socket::shutdown_both, error);
+    socket_.cancel();
   }
 
   awaitable<error_code> read_request(Parser& parser) {

@@ -16,6 +16,7 @@ namespace assay {
 struct HttpLimits {
   std::size_t header_bytes = 64'000;
   std::size_t body_bytes = 32'000'000;
+  std::size_t unsent_bytes = 4'000'000;                               // Of a stream, beyond what the socket holds.
   std::chrono::milliseconds request_time = std::chrono::seconds(60);  // From a request's first byte to its last.
   std::chrono::milliseconds idle_time = std::chrono::seconds(120);    // Longer than proxies keep their connections.
   std::chrono::milliseconds stall_time = std::chrono::seconds(60);    // For a client that has stopped reading.

@@ -2,6 +2,7 @@
 // every job alike, so a dialect knows nothing of threads, sockets or cancelling.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -14,9 +15,9 @@ class AnswerWriter {
  public:
   virtual ~AnswerWriter() = default;
 
-  // Takes each event of an answer that goes well, and gives the next bytes of the body. A stream's are server-sent
-  // events; any other body comes whole, with the last event.
-  virtual std::string write(const Event& event) = 0;
+  // Takes each event of each choice while all go well, and gives the next bytes of the body. A stream's are
+  // server-sent events; any other body comes whole, with the last event of all.
+  virtual std::string write(std::uint32_t choice, const Event& event) = 0;
 
   // What ends a stream that fails after its status has been sent.
   virtual std::string write_failure(const ApiError& error) = 0;
@@ -24,6 +25,7 @@ class AnswerWriter {
 
 struct Job {
   Request request;
+  std::uint32_t choices = 1;  // How many answers to `request` are wanted.
   bool streamed = false;
   std::string prompt_field;  // The field to blame when the engine refuses the prompt.
   std::unique_ptr<AnswerWriter> writer;

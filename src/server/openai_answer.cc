@@ -26,31 +26,30 @@ std::span<const unsigned char> unsigned_bytes(std::string_view text) {
   return {reinterpret_cast<const unsigned char*>(text.data()), text.size()};
 }
 
-// All that the two shapes share. A chunk of a stream and a whole answer both hold what has come since the last one.
-class OpenAiWriter : public AnswerWriter {
+// One choice, as far as the two shapes agree. A chunk of a stream and a whole answer both hold what has come since
+// the last one.
+class Choice {
  public:
-  std::string write(const Event& event) final {
+  explicit Choice(const AnswerOptions& options) : options_(options) {}
+  virtual ~Choice() = default;
+
+  // Whether the event holds anything that the client will see.
+  bool add(const Event& event) {
     text_ += event.text;
-    if (event.token) ++generated_tokens_;
+    finish_ = event.finish;
     const bool has_logprob = options_.logprobs && event.token && event.logprob;
     if (has_logprob) add_logprobs({*event.token, *event.logprob}, event.top);
-
-    if (!options_.streamed) return event.finish ? envelope(take_choice(event.finish), usage()) : "";
-    if (text_.empty() && !has_logprob && !event.finish) return "";
-    std::string events = chunk(take_choice(event.finish), options_.stream_usage ? "null" : "");
-    if (event.finish && options_.stream_usage) events += chunk("", usage());
-    if (event.finish) events += kDone;
-    return events;
+    return !event.text.empty() || has_logprob || event.finish;
   }
 
-  std::string write_failure(const ApiError& error) final { return fmt::format("data: {}\n\n{}", error.json(), kDone); }
+  std::string take(std::size_t index) {
+    const char* reason = finish_ == Finish::length ? R"("length")" : R"("stop")";
+    return fmt::format(R"({{"index":{},{},"logprobs":{},"finish_reason":{}}})", index,
+                       text_member(json_string(std::exchange(text_, {}))), options_.logprobs ? take_logprobs() : "null",
+                       finish_ ? reason : "null");
+  }
 
  protected:
-  OpenAiWriter(AnswerOptions options, std::string_view id_prefix, std::string_view object)
-      : options_(std::move(options)),
-        head_(fmt::format(R"("id":"{}-{}","object":"{}","created":{},"model":{})", id_prefix, random_id(), object,
-                          std::time(nullptr), json_string(options_.model))) {}
-
   const AnswerOptions& options() const { return options_; }
 
  private:
@@ -59,36 +58,14 @@ class OpenAiWriter : public AnswerWriter {
   virtual void add_logprobs(Logprob chosen, std::span<const Logprob> top) = 0;
   virtual std::string take_logprobs() = 0;
 
-  std::string take_choice(std::optional<Finish> finish) {
-    const char* reason = finish == Finish::length ? R"("length")" : R"("stop")";
-    return fmt::format(R"({{"index":0,{},"logprobs":{},"finish_reason":{}}})",
-                       text_member(json_string(std::exchange(text_, {}))), options_.logprobs ? take_logprobs() : "null",
-                       finish ? reason : "null");
-  }
-
-  std::string usage() const {
-    return fmt::format(R"({{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{}}})", options_.prompt_tokens,
-                       generated_tokens_, options_.prompt_tokens + generated_tokens_);
-  }
-
-  std::string envelope(std::string_view choice, std::string_view usage_json) const {
-    return fmt::format(R"({{{},"choices":[{}]{}{}}})", head_, choice, usage_json.empty() ? "" : R"(,"usage":)",
-                       usage_json);
-  }
-
-  std::string chunk(std::string_view choice, std::string_view usage_json) const {
-    return fmt::format("data: {}\n\n", envelope(choice, usage_json));
-  }
-
-  AnswerOptions options_;
-  std::string head_;
+  const AnswerOptions& options_;
   std::string text_;
-  std::size_t generated_tokens_ = 0;
+  std::optional<Finish> finish_;
 };
 
-class ChatWriter final : public OpenAiWriter {
+class ChatChoice final : public Choice {
  public:
-  ChatWriter(AnswerOptions options, std::string_view object) : OpenAiWriter(std::move(options), "chatcmpl", object) {}
+  using Choice::Choice;
 
  private:
   std::string text_member(const std::string& text) override {
@@ -119,9 +96,9 @@ class ChatWriter final : public OpenAiWriter {
   std::string entries_;
 };
 
-class CompletionWriter final : public OpenAiWriter {
+class CompletionChoice final : public Choice {
  public:
-  explicit CompletionWriter(AnswerOptions options) : OpenAiWriter(std::move(options), "cmpl", "text_completion") {}
+  using Choice::Choice;
 
  private:
   std::string text_member(const std::string& text) override { return R"("text":)" + text; }
@@ -168,15 +145,75 @@ class CompletionWriter final : public OpenAiWriter {
   std::size_t characters_ = 0;
 };
 
+template <class Shape>
+class OpenAiWriter final : public AnswerWriter {
+ public:
+  OpenAiWriter(AnswerOptions options, std::string_view id_prefix, std::string_view object)
+      : options_(std::move(options)),
+        head_(fmt::format(R"("id":"{}-{}","object":"{}","created":{},"model":{})", id_prefix, random_id(), object,
+                          std::time(nullptr), json_string(options_.model))),
+        choices_(options_.choices, Shape(options_)) {}
+  OpenAiWriter(const OpenAiWriter&) = delete;
+  OpenAiWriter& operator=(const OpenAiWriter&) = delete;
+
+  std::string write(std::uint32_t choice, const Event& event) override {
+    const bool visible = choices_.at(choice).add(event);
+    if (event.token) ++generated_tokens_;
+    if (event.finish && choice == 0) cached_tokens_ = event.cached_tokens;
+    const bool last = event.finish && ++finished_ == choices_.size();
+
+    if (!options_.streamed) return last ? envelope(take_all(), usage()) : "";
+    if (!visible) return "";
+    std::string events = chunk(choices_[choice].take(choice), options_.stream_usage ? "null" : "");
+    if (last && options_.stream_usage) events += chunk("", usage());
+    if (last) events += kDone;
+    return events;
+  }
+
+  std::string write_failure(const ApiError& error) override {
+    return fmt::format("data: {}\n\n{}", error.json(), kDone);
+  }
+
+ private:
+  std::string take_all() {
+    std::string all;
+    for (std::size_t i = 0; i < choices_.size(); ++i) append_item(all, choices_[i].take(i));
+    return all;
+  }
+
+  std::string usage() const {
+    return fmt::format(R"({{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
+                       R"("prompt_tokens_details":{{"cached_tokens":{}}}}})",
+                       options_.prompt_tokens, generated_tokens_, options_.prompt_tokens + generated_tokens_,
+                       cached_tokens_);
+  }
+
+  std::string envelope(std::string_view choices, std::string_view usage_json) const {
+    return fmt::format(R"({{{},"choices":[{}]{}{}}})", head_, choices, usage_json.empty() ? "" : R"(,"usage":)",
+                       usage_json);
+  }
+
+  std::string chunk(std::string_view choice, std::string_view usage_json) const {
+    return fmt::format("data: {}\n\n", envelope(choice, usage_json));
+  }
+
+  AnswerOptions options_;
+  std::string head_;
+  std::vector<Shape> choices_;  // They refer to `options_`.
+  std::size_t finished_ = 0;
+  std::size_t generated_tokens_ = 0;
+  std::size_t cached_tokens_ = 0;
+};
+
 }  // namespace
 
 std::unique_ptr<AnswerWriter> chat_writer(AnswerOptions options) {
   const char* object = options.streamed ? "chat.completion.chunk" : "chat.completion";
-  return std::make_unique<ChatWriter>(std::move(options), object);
+  return std::make_unique<OpenAiWriter<ChatChoice>>(std::move(options), "chatcmpl", object);
 }
 
 std::unique_ptr<AnswerWriter> completion_writer(AnswerOptions options) {
-  return std::make_unique<CompletionWriter>(std::move(options));
+  return std::make_unique<OpenAiWriter<CompletionChoice>>(std::move(options), "cmpl", "text_completion");
 }
 
 }  // namespace assay

@@ -15,6 +15,7 @@ struct AnswerOptions {
   std::string model;
   Tokenizer tokenizer;
   std::size_t prompt_tokens = 0;
+  std::size_t choices = 1;
   bool logprobs = false;
   bool streamed = false;
   bool stream_usage = false;  // A stream ends with a chunk that holds `usage`.

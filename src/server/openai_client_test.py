@@ -110,6 +110,31 @@ def test_the_clients_stream_helper_rebuilds_the_message(smol):
     assert choice.finish_reason == "stop"
 
 
+def test_choices_and_cached_tokens(smol):
+    completions = client_of(smol).chat.completions
+    request = {"model": "smol", "messages": user("Invent a name for a boat. " * 6), "seed": 3, "max_tokens": 6}
+    request |= {"temperature": 1.5, "logprobs": True, "extra_body": {"cache_salt": "choices"}}
+    alone = validated(ChatCompletion, completions.create(**request))
+    whole = validated(ChatCompletion, completions.create(**request, n=3))
+
+    assert [choice.index for choice in whole.choices] == [0, 1, 2]
+    assert whole.choices[0] == alone.choices[0]
+    assert len({choice.message.content for choice in whole.choices}) > 1
+    assert whole.usage.prompt_tokens == alone.usage.prompt_tokens
+    assert whole.usage.completion_tokens == sum(len(choice.logprobs.content) for choice in whole.choices)
+    assert alone.usage.prompt_tokens_details.cached_tokens == 0
+    assert 0 < whole.usage.prompt_tokens_details.cached_tokens < whole.usage.prompt_tokens
+
+    request["extra_body"] = {"cache_salt": "another tenant"}
+    stream = completions.create(**request, n=3, stream=True, stream_options={"include_usage": True})
+    *chunks, last = [validated(ChatCompletionChunk, chunk) for chunk in stream]
+    texts = [""] * 3
+    for chunk in chunks:
+        texts[chunk.choices[0].index] += chunk.choices[0].delta.content
+    assert texts == [choice.message.content for choice in whole.choices]
+    assert last.usage.prompt_tokens_details.cached_tokens == 0
+
+
 def test_models_shows_what_is_in_force(smol):
     client = client_of(smol)
     (model,) = [validated(Model, model) for model in client.models.list()]

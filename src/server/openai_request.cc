@@ -48,11 +48,6 @@ void refuse_unsupported(const Field& body) {
   for (const auto& [name, feature] : kUnsupported) {
     if (const Field field = body[name]; asks_for_something(field)) field.refuse_unsupported(feature);
   }
-  for (const char* name : {"n", "best_of"}) {
-    if (const Field field = body[name]; field && field.integer(1) > 1) {
-      field.refuse_unsupported("several answers", "send one request for each");
-    }
-  }
   if (const Field format = body["response_format"]; format && format["type"].text() != "text") {
     format.refuse_unsupported("constrained output");
   }
@@ -110,15 +105,35 @@ std::vector<std::string> read_stop(const Field& field) {
   return strings;
 }
 
+std::uint32_t read_choices(const Field& body, const EngineOptions& engine) {
+  // More than the engine holds open would be told to try again for ever.
+  const auto most = static_cast<std::int64_t>(std::min(kMaxChoices, engine.lanes + engine.max_queue));
+  const std::int64_t choices = body["n"] ? body["n"].integer(1, most) : 1;
+  if (const Field field = body["best_of"]; field && field.integer(1) > choices) {
+    field.refuse_unsupported("the best of several answers", "use `n`");
+  }
+  return static_cast<std::uint32_t>(choices);
+}
+
+std::string read_salt(const Field& field) {
+  if (!field) return "";
+  if (field.text().size() > kMaxSaltBytes) {
+    field.refuse(fmt::format("holds more than {} bytes; send fewer", kMaxSaltBytes));
+  }
+  return field.text();
+}
+
 // All but the prompt and the logprobs, in which the two routes differ.
 Job read_shared_fields(const Field& body, const ServedModel& model) {
   refuse_unsupported(body);
   if (const Field name = body["model"]; name && !name.is_text()) name.refuse_type("a string");
-  Job job{.streamed = body["stream"].flag()};
+  Job job{.choices = read_choices(body, model.engine->options()), .streamed = body["stream"].flag()};
   Request& request = job.request;
   request.sampling = read_sampling(body, model.sampling_defaults);
   request.stop = read_stop(body["stop"]);
   request.ignore_eos = body["ignore_eos"].flag();
+  request.cache_salt = read_salt(body["cache_salt"]);
+  if (const Field field = body["thinking_budget"]) request.thinking_budget = field.integer(0);
   for (const char* name : {"max_tokens", "max_completion_tokens"}) {
     if (const Field field = body[name]) request.max_tokens = field.integer(1);
   }
@@ -129,6 +144,7 @@ AnswerOptions answer_options(const Field& body, const ServedModel& model, const 
   return {.model = model.name,
           .tokenizer = model.tokenizer,
           .prompt_tokens = job.request.prompt.size(),
+          .choices = job.choices,
           .logprobs = job.request.top_logprobs.has_value(),
           .streamed = job.streamed,
           .stream_usage = body["stream_options"]["include_usage"].flag()};

@@ -13,6 +13,9 @@ namespace assay {
 // Of all of a request's stop strings together. It bounds the time and memory that their matcher takes.
 inline constexpr std::size_t kMaxStopBytes = 16'000;
 
+inline constexpr std::size_t kMaxSaltBytes = 1'000;
+inline constexpr std::size_t kMaxChoices = 16;
+
 Job read_chat_completion(const Field& body, const ServedModel& model);
 Job read_completion(const Field& body, const ServedModel& model);
 

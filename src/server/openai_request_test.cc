@@ -30,7 +30,8 @@ TEST_F(OpenAiRequest, CarriesEverySetting) {
   const Request request = completion(R"({
     "prompt": "hi", "temperature": 0.5, "top_k": 7, "top_p": 0.25, "min_p": 0.125, "repetition_penalty": 1.5,
     "presence_penalty": -1, "frequency_penalty": 2, "logit_bias": {"9": -100, "3": 0.5}, "seed": 42,
-    "stop": ["x", "yz"], "ignore_eos": true, "max_tokens": 5.0, "logprobs": 3})");
+    "stop": ["x", "yz"], "ignore_eos": true, "max_tokens": 5.0, "logprobs": 3,
+    "cache_salt": "tenant", "thinking_budget": 0})");
   const Sampling& sampling = request.sampling;
   EXPECT_EQ(request.prompt, (std::vector<Token>{'h', 'i'}));
   EXPECT_EQ(sampling.temperature, 0.5);
@@ -46,7 +47,17 @@ TEST_F(OpenAiRequest, CarriesEverySetting) {
   EXPECT_TRUE(request.ignore_eos);
   EXPECT_EQ(request.max_tokens, 5);
   EXPECT_EQ(request.top_logprobs, 3);
+  EXPECT_EQ(request.cache_salt, "tenant");
+  EXPECT_EQ(request.thinking_budget, 0);
   EXPECT_FALSE(request.starts_text);
+}
+
+TEST_F(OpenAiRequest, BoundsTheSalt) {
+  const auto salted = [&](std::size_t bytes) {
+    return completion(fmt::format(R"({{"prompt": "a", "cache_salt": "{}"}})", std::string(bytes, 's')));
+  };
+  EXPECT_EQ(salted(kMaxSaltBytes).cache_salt.size(), kMaxSaltBytes);
+  EXPECT_THROW(salted(kMaxSaltBytes + 1), FieldError);
 }
 
 TEST_F(OpenAiRequest, TakesNullAndSwitchedOffFieldsAsAbsent) {
@@ -56,7 +67,7 @@ TEST_F(OpenAiRequest, TakesNullAndSwitchedOffFieldsAsAbsent) {
     "response_format": {"type": "text"}, "min_tokens": 0, "never_heard_of": {"it": 1}})");
   EXPECT_EQ(request.sampling.temperature, 0);
   EXPECT_EQ(request.sampling.top_p, 0.95F);
-  EXPECT_FALSE(request.sampling.seed || request.max_tokens || request.top_logprobs);
+  EXPECT_FALSE(request.sampling.seed || request.max_tokens || request.top_logprobs || request.thinking_budget);
   EXPECT_TRUE(request.stop.empty());
 }
 

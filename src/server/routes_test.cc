@@ -43,7 +43,8 @@ TEST_F(Routes, AnswersAChatUnderTheServedName) {
     "object": "chat.completion", "model": "org/alphabet",
     "choices": [{"index": 0, "message": {"role": "assistant", "content": "xyz", "refusal": null},
                  "logprobs": null, "finish_reason": "stop"}],
-    "usage": {"prompt_tokens": 10, "completion_tokens": 4, "total_tokens": 14}})"));
+    "usage": {"prompt_tokens": 10, "completion_tokens": 4, "total_tokens": 14,
+              "prompt_tokens_details": {"cached_tokens": 0}}})"));
   const RequestSummary logged = summary(0);
   EXPECT_EQ(std::tuple(logged.route, logged.prompt_tokens, logged.generated_tokens, logged.finish),
             std::tuple(kChat, 10U, 4U, Finish::stop));
@@ -146,6 +147,9 @@ TEST_F(Routes, NamesTheFieldOfAWrongTypeOrRange) {
                      {"repetition_penalty", R"("repetition_penalty": 0)"},
                      {"seed", R"("seed": 0.5)"},
                      {"n", R"("n": 0)"},
+                     {"n", R"("n": 17)"},
+                     {"cache_salt", R"("cache_salt": 1)"},
+                     {"thinking_budget", R"("thinking_budget": -1)"},
                      {"max_tokens", R"("max_tokens": 0)"},
                      {"max_completion_tokens", R"("max_completion_tokens": -1)"},
                      {"logit_bias", R"("logit_bias": [1])"},
@@ -179,7 +183,7 @@ TEST_F(Routes, NamesTheFieldOfAWrongTypeOrRange) {
 
 TEST_F(Routes, RefusesWhatItWouldAnswerWrongly) {
   expect_refusals(kCompletions, "unsupported_parameter",
-                  {{"n", R"("n": 2)"},
+                  {{"best_of", R"("n": 2, "best_of": 3)"},
                    {"echo", R"("echo": true)"},
                    {"suffix", R"("suffix": "end")"},
                    {"prompt_logprobs", R"("prompt_logprobs": 0)"},

@@ -1,5 +1,5 @@
-// The jobs in flight. It carries each one's events from the engine's thread to its client, and cancels it when
-// that client leaves. Only the I/O thread may use it.
+// The jobs in flight. It carries each one's events from the engine's thread to its client. A job's choices stand or
+// fall together: all are cancelled when one fails or is refused, or the client leaves. Only the I/O thread may use it.
 #pragma once
 
 #include <chrono>
@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "engine/engine.h"
 #include "server/http_server.h"
@@ -40,14 +41,20 @@ class RunningJobs {
   struct Running {
     Origin origin;
     std::shared_ptr<Engine> engine;
-    RequestId id;
     std::unique_ptr<AnswerWriter> writer;
     bool streamed;
-    std::size_t prompt_tokens;
-    std::size_t generated_tokens = 0;
+    RequestSummary summary;
+    std::vector<RequestId> ids;  // One for each choice.
+    std::size_t finished = 0;
+    bool failed = false;  // The client has had its error, and the other choices are on their way out.
+
+    void cancel() const;
+    void count(std::uint32_t choice, const Event& event);
+    void answer(std::uint32_t choice, const Event& event);
+    void fail(const ApiError& error);
   };
 
-  void deliver(std::uint64_t key, const Event& event);
+  void deliver(std::uint64_t key, std::uint32_t choice, const Event& event);
 
   std::function<void(HttpServer::Task)> post_;
   std::function<void(const RequestSummary&)> on_finished_;

@@ -87,7 +87,8 @@ struct Server::Parts {
   };
 
   explicit Parts(ServerOptions options)
-      : http({.host = std::move(options.host),
+      : step_limit(options.step_limit),
+        http({.host = std::move(options.host),
               .port = options.port,
               .handle = std::bind_front(&Parts::handle, this),
               .refuse = [](int status, const std::string& message) { return ApiError{status, message}.response(); }}),
@@ -107,6 +108,12 @@ struct Server::Parts {
     const auto* probe = std::get_if<Probe>(&route.action);
     if (const auto failure = probe && model ? model->engine->failure() : std::nullopt) {
       return unavailable(fmt::format("The engine has stopped ({}); restart the server.", *failure), "engine_failed");
+    }
+    if (probe && model && model->engine->step_age() > step_limit) {
+      return unavailable(fmt::format("The engine has been on one step for more than {} s; restart the server if it "
+                                     "does not recover.",
+                                     step_limit.count()),
+                         "engine_stalled");
     }
     if (probe && *probe == Probe::health) return std::nullopt;
     if (draining) return unavailable("The server is shutting down; try again when it is back.", "shutting_down");
@@ -142,6 +149,7 @@ struct Server::Parts {
     });
   }
 
+  const Seconds step_limit;
   std::mutex mutex;
   Serving serving;  // Guarded by `mutex`.
   std::atomic<bool> draining = false;

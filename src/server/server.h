@@ -12,19 +12,22 @@
 
 namespace assay {
 
-// One finished generation, for the log. It holds no text of the request.
+// One finished generation, with all of its choices, for the log. It holds no text of the request.
 struct RequestSummary {
   std::string route;
-  std::size_t prompt_tokens;
-  std::size_t generated_tokens;
-  Finish finish;
-  double seconds;
+  std::size_t prompt_tokens = 0;
+  std::size_t generated_tokens = 0;
+  Finish finish = Finish::stop;  // That of the first choice to fail, or else of choice 0.
+  double seconds = 0;
+  std::size_t cached_tokens = 0;  // Of choice 0.
+  std::size_t times_paused = 0;
 };
 
 struct ServerOptions {
   std::string host = "127.0.0.1";
   std::uint16_t port = 8080;                               // 0 takes any free one.
   std::function<void(const RequestSummary&)> on_finished;  // Called on the I/O thread, so it must be quick.
+  Seconds step_limit{120};                                 // The probes fail while a step has run for longer.
 };
 
 // Runs on threads of its own, from construction on. Its methods may be called from any other thread.

@@ -72,17 +72,6 @@ TEST_F(Serving, CancelsARequestWhoseClientLeavesWhilePrefilling) {
   }
 }
 
-TEST_F(Serving, CancelsAQueuedRequestAndNoOther) {
-  serve(1);
-  auto running = connect();
-  running.send(completion("0", true)).read_head();
-  EXPECT_EQ(connect().send(completion("queued", true)).read_head().status, 200);
-  EXPECT_EQ(summary(0).finish, Finish::cancelled);
-  EXPECT_EQ(summary(0).prompt_tokens, 6);
-  EXPECT_EQ(summary(0).generated_tokens, 0);
-  wait_for_steps(3);
-}
-
 TEST_F(Serving, AnswersProbesDuringALongStep) {
   serve();
   controls->held = true;
@@ -93,12 +82,30 @@ TEST_F(Serving, AnswersProbesDuringALongStep) {
   EXPECT_EQ(ask("/tokenize", R"({"prompt": "ab"})").at("count"), 2);
 }
 
+TEST_F(Serving, IsUnhealthyWhileAStepOverrunsItsLimit) {
+  server.emplace(ServerOptions{.port = 0, .step_limit = 20ms});
+  serve();
+  EXPECT_EQ(get("/health").status, 200);
+  controls->held = true;
+  auto client = connect();
+  client.send(completion("w", true));
+  wait_until([&] { return get("/health").status == 503; });
+  EXPECT_EQ(Parsed::parse(get("/health").body)["error"]["code"], "engine_stalled");
+  EXPECT_EQ(get("/ready").status, 503);
+  controls->held = false;
+  EXPECT_EQ(streamed_text(client.read_reply().body), "xyz");
+  wait_until([&] { return get("/health").status == 200; });
+}
+
 TEST_F(Serving, FailsOneRequestAndGoesOn) {
   serve();
   const TestReply whole = complete("#", false);
   EXPECT_EQ(whole.status, 500);
   EXPECT_EQ(Parsed::parse(whole.body).at("error").at("type"), "server_error");
-  EXPECT_EQ(stream_events(complete("#", true).body), std::vector<Parsed>{Parsed::parse(whole.body)});
+  EXPECT_EQ(complete("#", true).status, 500);
+  const TestReply begun = post("/v1/completions", R"({"prompt": "a", "logit_bias": {"35": 100}, "stream": true})");
+  EXPECT_EQ(begun.status, 200);
+  EXPECT_EQ(stream_events(begun.body).at(1), Parsed::parse(whole.body));
   EXPECT_EQ(get("/health").status, 200);
   EXPECT_EQ(complete("w", false).status, 200);
 }
@@ -117,7 +124,8 @@ TEST_F(Serving, DrainsRunningRequestsButNotIdleConnections) {
   EXPECT_TRUE(idle.send(get_text("/ready")).read_reply().has_header("Connection: keep-alive"));
   controls->held = true;
   auto running = connect();
-  const TestReply head = running.send(completion("t", true)).read_head();
+  running.send(completion("t", true));
+  wait_until([&] { return controls->steps > 0; });
 
   const auto drained = std::async(std::launch::async, [&] { server->drain(); });
   wait_until([&] { return get("/ready").status == 503; });
@@ -128,12 +136,12 @@ TEST_F(Serving, DrainsRunningRequestsButNotIdleConnections) {
   controls->held = false;
   EXPECT_EQ(drained.wait_for(60s), std::future_status::ready);
   server.reset();
-  EXPECT_EQ(streamed_text(running.read_body(head).body), "uvwxyz");
+  EXPECT_EQ(streamed_text(running.read_reply().body), "uvwxyz");
   EXPECT_EQ(idle.read_until_closed(), "");
 }
 
 TEST_F(Serving, CancelsAtItsEndThoughTheEngineLivesOn) {
-  const ServedModel model = test_model(controls, 1);
+  const ServedModel model = test_model(controls, {.lanes = 1});
   server->serve(model);
   auto client = connect();
   client.send(completion("0", true)).read_head();

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 #include <netdb.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -55,6 +56,12 @@ class TestClient {
       bytes.remove_prefix(count);
     }
     return *this;
+  }
+
+  // Whether a read would not have to wait.
+  bool readable() const {
+    pollfd watched{.fd = socket_, .events = POLLIN};
+    return !input_.empty() || poll(&watched, 1, 0) > 0;
   }
 
   TestReply read_head() {

@@ -6,6 +6,7 @@
 // Anything else is followed by "a". The likeliest token has a logit of 10, "?" one of 5, and all others 0.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cmath>
@@ -64,9 +65,10 @@ class AlphabetBackend final : public Backend {
 
 inline constexpr std::size_t kTestContext = 200'000;
 
+// Of `options`, only the scheduling policy is used.
 // Greedy by default. The template ends with the variable `lead`, "w" by default, so that a chat answers "xyz".
 inline ServedModel test_model(std::shared_ptr<TestControls> controls = std::make_shared<TestControls>(),
-                              std::size_t lanes = 8) {
+                              EngineOptions options = {.lanes = 8}) {
   const TemplateSource source{
       .text =
           "{% if tools %}{{ tools | tojson }}{% endif %}"
@@ -80,11 +82,10 @@ inline ServedModel test_model(std::shared_ptr<TestControls> controls = std::make
       .variables = std::make_shared<const Json>(Json::object())};
   const auto defaults = std::make_shared<const Json>(Json::parse(R"({"lead": "w"})"));
   const Tokenizer tokenizer = test_tokenizer();
-  const EngineOptions options{.capacity = {.pages = 2 * pages_for(kTestContext), .rows = 8},
-                              .vocabulary = kTestVocabularySize,
-                              .context = kTestContext,
-                              .lanes = lanes,
-                              .end_tokens = {kTestEndToken}};
+  options.capacity = {.pages = 2 * pages_for(kTestContext), .rows = std::max<std::size_t>(8, options.lanes)};
+  options.vocabulary = kTestVocabularySize;
+  options.context = kTestContext;
+  options.end_tokens = {kTestEndToken};
   return {
       .name = "org/alphabet",
       .tokenizer = tokenizer,

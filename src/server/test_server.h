@@ -53,7 +53,8 @@ class ServerFixture : public testing::Test {
     server.reset();
   }
 
-  void serve(std::size_t lanes = 8) { server->serve(test_model(controls, lanes)); }
+  void serve(std::size_t lanes = 8) { serve_with({.lanes = lanes}); }
+  void serve_with(const EngineOptions& policy) { server->serve(test_model(controls, policy)); }
 
   TestClient connect() { return TestClient(server->port()); }
   TestReply get(std::string_view path) { return connect().send(get_text(path)).read_reply(); }
