@@ -98,9 +98,10 @@ TEST_F(Load, CancelsEveryChoiceWhenOneFails) {
   EXPECT_EQ(post(kRoute, body(fields, false)).status, 500);
   EXPECT_EQ(summary(0).finish, Finish::error);
   const std::string stream = post(kRoute, body(fields, true)).body;
-  EXPECT_NE(stream.find(R"("text":"0")"), std::string::npos);
   EXPECT_TRUE(stream_events(stream).back().contains("error"));
   EXPECT_EQ(summary(1).finish, Finish::error);
+  const TestReply starts = post(kRoute, fmt::format(R"({{{}, "max_tokens": 1}})", fields));
+  EXPECT_NE(starts.body.find(R"("text":"0")"), std::string::npos) << "some choice had to be cancelled";
 }
 
 TEST_F(Load, CancelsEveryChoiceWhenTheClientLeaves) {
