@@ -21,10 +21,10 @@ endif()
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.4)
   add_library(assay_cuda STATIC ${cuda_host} ${cuda_kernels} ${cuda}/device.cu)
   # The runtime is linked statically and opens the driver by itself, so the program starts on a machine without one.
-  set_target_properties(assay_cuda PROPERTIES CUDA_ARCHITECTURES "${ASSAY_CUDA_ARCHITECTURES}" CUDA_STANDARD 20
+  set_target_properties(assay_cuda PROPERTIES CUDA_ARCHITECTURES "${ASSAY_CUDA_ARCHITECTURES}"
                         CUDA_RUNTIME_LIBRARY Static CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
   # -fmad=false is nvcc's -ffp-contract=off.
-  set(nvcc_options -fmad=false --expt-relaxed-constexpr --threads=0 $<$<BOOL:${ASSAY_WERROR}>:-Werror=all-warnings>)
+  set(nvcc_options -std=c++20 -fmad=false --expt-relaxed-constexpr --threads=0 $<$<BOOL:${ASSAY_WERROR}>:-Werror=all-warnings>)
   target_compile_options(assay_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
   set(has_cuda ON)
 else()

@@ -16,8 +16,10 @@ namespace {
 
 void log_finished(const RequestSummary& request) {
   constexpr const char* kFinishes[] = {"stop", "length", "cancelled", "error", "expired"};
-  log_info(fmt::format("{}: {} tokens in, {} out, {:.2f} s, {}", request.route, request.prompt_tokens,
-                       request.generated_tokens, request.seconds, kFinishes[static_cast<int>(request.finish)]));
+  const std::string pauses = request.times_paused > 0 ? fmt::format(", paused {} times", request.times_paused) : "";
+  log_info(fmt::format("{}: {} tokens in, {} cached, {} out, {:.2f} s{}, {}", request.route, request.prompt_tokens,
+                       request.cached_tokens, request.generated_tokens, request.seconds, pauses,
+                       kFinishes[static_cast<int>(request.finish)]));
 }
 
 }  // namespace
