@@ -19,8 +19,8 @@ Room gpu_room(std::uint64_t bytes) { return {bytes, "GPU memory", 90}; }
 
 Capacity capacity_for(const ModelOptions& options, std::size_t chunk, std::size_t logit_rows) {
   // Every stream has a row beside the chunk of prefill.
-  return {options.kv_type, 0, options.batch_tokens.value_or(chunk) + options.lanes,
-          std::min(logit_rows, options.lanes)};
+  return {options.kv_type, 0, options.batch_tokens.value_or(chunk) + options.lanes, std::min(logit_rows, options.lanes),
+          options.lanes};
 }
 
 Placement fit(Placement placement, const std::string& name, const Program& program,

@@ -17,7 +17,8 @@ void Scheduler::add(RequestId id, std::vector<Token> prompt, std::string salt) {
 void Scheduler::append(RequestId id, Token token) {
   Sequence& sequence = residents_.at(id);
   sequence.tokens.push_back(token);
-  sequence.streaming = true;
+  // Its prompt is now in the cache, and a waiting request that shares it may fit.
+  if (!std::exchange(sequence.streaming, true)) queue_changed_ = true;
 }
 
 Sequence Scheduler::remove(RequestId id) {
@@ -112,6 +113,7 @@ bool Scheduler::try_admit(Sequences& from, Sequences::iterator entry) {
   if (residents_.size() == limits_.lanes || !cache_.fits(sequence.table, sequence.matchable(), pages)) return false;
   take_cached(sequence);
   ensure(cache_.reserve(sequence.table, pages), "what fits can be reserved");
+  sequence.ticket = ++last_ticket_;
   residents_.insert(from.extract(entry));
   return true;
 }
@@ -133,8 +135,7 @@ void Scheduler::find_prefills() {
     const auto key = StateCache::next_key(sequence.table, sequence.matchable());
     if (!key || under_way.insert(*key).second) shares_.push_back({id, &sequence});
   }
-  const auto next_in_turn = std::ranges::upper_bound(shares_, last_prefilled_, {}, &Share::id);
-  std::ranges::rotate(shares_, next_in_turn);
+  std::ranges::sort(shares_, {}, [](const Share& share) { return share.sequence->ticket; });
 }
 
 void Scheduler::share_out_prefill(const StepCost& cost) {
@@ -147,12 +148,16 @@ void Scheduler::share_out_prefill(const StepCost& cost) {
   constexpr std::size_t kTurn = 2 * kPageTokens;
   for (bool wanted = true; std::exchange(wanted, false);) {
     for (Share& share : shares_) {
-      const std::size_t backlog = share.sequence->tokens.size() - share.sequence->computed;
-      for (const std::size_t end = std::min(backlog, share.rows + kTurn); share.rows < end && has_room(); --rows_left) {
-        step_.work.add_prefill(share.sequence->computed + share.rows++);
-        last_prefilled_ = share.id;
+      Sequence& sequence = *share.sequence;
+      for (; sequence.computed + share.rows < sequence.tokens.size() && sequence.turn_rows < kTurn;
+           ++sequence.turn_rows) {
+        if (!has_room()) return;
+        step_.work.add_prefill(sequence.computed + share.rows++);
+        --rows_left;
         wanted = true;
       }
+      sequence.ticket = ++last_ticket_;
+      sequence.turn_rows = 0;
     }
   }
 }

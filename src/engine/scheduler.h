@@ -28,7 +28,9 @@ struct Sequence {
   std::vector<Token> tokens;
   PageTable table;
   std::size_t computed = 0;
-  bool streaming = false;  // It has made a token since it was last admitted.
+  bool streaming = false;     // It has made a token since it was last admitted.
+  std::size_t ticket = 0;     // Its place in the line for a turn at prefill.
+  std::size_t turn_rows = 0;  // Taken in this turn, which may span steps.
   std::size_t cached_tokens = 0;
   std::size_t times_passed = 0;
   std::size_t times_paused = 0;
@@ -92,7 +94,7 @@ class Scheduler {
   bool queue_changed_ = false;      // It, or the room for it, since the last scan.
   bool capacity_released_ = false;  // By a sequence that ended, and not by a pause.
   std::size_t queue_scans_ = 0;
-  RequestId last_prefilled_ = 0;
+  std::size_t last_ticket_ = 0;
   std::vector<Share> shares_;
   Step step_;
 };

@@ -90,6 +90,40 @@ TEST_F(SchedulerTest, AShortPromptDoesNotWaitForALongOne) {
   EXPECT_EQ(step.batch.rows(), 512U);
 }
 
+TEST_F(SchedulerTest, PromptsAdvanceAlikeWhateverTheSizeOfAStep) {
+  for (std::size_t chunk = 1; chunk < 140; ++chunk) {
+    scheduler = Scheduler({3, 200, chunk, 2000, 0.1});
+    for (RequestId id = 1; id <= 3; ++id) scheduler.add(id, counting(3000, static_cast<Token>(id)));
+    for (int step = 0; step < 30; ++step) {
+      scheduler.plan(cost);
+      const auto computed = [&](RequestId id) { return scheduler.residents().at(id).computed; };
+      const auto [least, most] = std::minmax({computed(1), computed(2), computed(3)});
+      ASSERT_LE(most - least, 32U) << "chunks of " << chunk;
+    }
+  }
+}
+
+TEST_F(SchedulerTest, AStreamOfShortPromptsDoesNotStarveALongOne) {
+  scheduler = Scheduler({4, 24, 20, 2000, 0.1});
+  scheduler.add(1, counting(320));
+  for (RequestId id = 2; id < 200; ++id) scheduler.add(id, counting(15, static_cast<Token>(id)));
+  for (int step = 0; step < 45; ++step) {
+    for (const RequestId id : scheduler.plan(cost).owners) scheduler.remove(id);
+  }
+  EXPECT_FALSE(scheduler.residents().contains(1));
+  EXPECT_GT(scheduler.waiting().size(), 100U);
+}
+
+TEST_F(SchedulerTest, ARequestThatFitsOnlyBySharingStartsOnceThePromptIsCached) {
+  scheduler = Scheduler({4, 516, 512, 40, 0.1});
+  for (RequestId id = 1; id <= 4; ++id) scheduler.add(id, counting(400));
+  EXPECT_EQ(scheduler.plan(cost).owners, std::vector<RequestId>{1});
+  EXPECT_EQ(scheduler.waiting().size(), 3U);
+  scheduler.append(1, 7);
+  scheduler.plan(cost);
+  EXPECT_EQ(scheduler.residents().size(), 4U);
+}
+
 // The machine is unlike the one that the rates start from, and its time is no sum of terms.
 TEST_F(SchedulerTest, MeasuredTimesHoldStepsToTheBudgetDeepInAContext) {
   const auto true_seconds = [](const Work& work) {

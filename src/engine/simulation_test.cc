@@ -97,6 +97,7 @@ class Simulation {
 
     for (const RequestId id : step.owners) {
       Live& owner = live_.at(id);
+      changed_ = changed_ || !scheduler_.residents().at(id).streaming;
       owner.tokens.size() == owner.length
           ? remove(id)
           : scheduler_.append(id, owner.tokens.emplace_back(token_at(owner.tokens.size())));

@@ -11,7 +11,8 @@ void validate(const Batch& batch, const Program& program, const Capacity& capaci
   const auto all_below = [](const auto& ids, std::size_t limit) {
     return std::ranges::all_of(ids, [&](auto id) { return id >= 0 && static_cast<std::size_t>(id) < limit; });
   };
-  ensure(batch.rows() > 0 && batch.rows() <= capacity.rows, "a batch fits the back end");
+  ensure(batch.rows() > 0 && batch.rows() <= capacity.rows && batch.spans.size() <= capacity.spans,
+         "a batch fits the back end");
   ensure(all_below(batch.tokens, program.vocabulary()), "tokens lie within the vocabulary");
   ensure(all_below(batch.positions, program.trained_context), "positions lie within the context");
   ensure(all_below(batch.pages, capacity.pages), "pages lie within the pool");

@@ -18,6 +18,7 @@ struct Capacity {
   std::size_t pages = 0;        // Page ids run from 0 to this.
   std::size_t rows = 512;       // In one batch.
   std::size_t logit_rows = 16;  // In one call of `logits`.
+  std::size_t spans = 512;      // In one batch.
 };
 
 // Throws `Bug` unless `batch` fits the capacity, and its ids and positions lie within the Program's tables.

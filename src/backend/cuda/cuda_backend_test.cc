@@ -1,4 +1,5 @@
 #include "backend/backends.h"
+#include "backend/cuda/step_tables.h"
 #include "backend/cuda/test_gpu.h"
 #include "backend/test_program.h"
 
@@ -120,6 +121,21 @@ TEST_F(CudaSteps, DrawsFromTheLogitsThatItGives) {
     if (output == 0) continue;  // It takes the place of the slice, which is then computed again.
     EXPECT_EQ(drawn[output - 1], std::ranges::max_element(logits) - logits.begin());
   }
+}
+
+TEST_F(CudaSteps, SendsThePageTablesOfManySequencesThatShareALongPrefix) {
+  constexpr std::size_t kSpans = 8, kPages = 4000;
+  cuda::Device device;
+  cuda::StepTables tables(device, {.group = 1, .widest_window = 0}, {f16, kPages, kSpans, 1, kSpans},
+                          kPages * kPageTokens);
+  std::vector<PageId> shared(kPages);
+  std::iota(shared.begin(), shared.end(), 0);
+  Batch batch;
+  for (std::size_t i = 0; i < kSpans; ++i) batch.add_span(std::vector{1}, kPages * kPageTokens - 1, shared);
+  const cuda::Memory copy = device.allocate_pinned(batch.pages.size() * sizeof(PageId));
+  device.copy(copy.get(), tables.send(batch).pages, batch.pages.size() * sizeof(PageId));
+  device.wait();
+  EXPECT_TRUE(std::equal(batch.pages.begin(), batch.pages.end(), static_cast<const PageId*>(copy.get())));
 }
 
 TEST_F(CudaSteps, SaysWhatItConvertsAndWhatItCannotRun) {

@@ -32,7 +32,8 @@ StepTables::StepTables(Device& device, const Fusion& fusion, const Capacity& cap
   items_.reserve(round_up_items(std::max<std::size_t>(most_split_items_, walked)));
   rows_.reserve(capacity.rows);
   first_items_.reserve(capacity.rows + 1);
-  const std::size_t pages = std::min(capacity.pages, capacity.rows * pages_for(context));
+  // Spans may share pages, so their tables together can be longer than the pool.
+  const std::size_t pages = capacity.spans * std::min(capacity.pages, pages_for(context));
   bytes_ = capacity.rows * (sizeof(RowFacts) + 2 * sizeof(int)) + sizeof(int) +
            items_.capacity() * sizeof(AttentionItem) + pages * sizeof(PageId);
   for (Memory& buffer : pinned_) buffer = device.allocate_pinned(bytes_);
