@@ -9,7 +9,7 @@ file(GLOB cuda_host CONFIGURE_DEPENDS ${cuda}/*.cc)
 file(GLOB cuda_tests CONFIGURE_DEPENDS ${cuda}/*_test.cc)
 list(FILTER cuda_host EXCLUDE REGEX "(_test|_tool|/absent)\\.cc$")
 
-if(ASSAY_CUDA AND NOT ASSAY_SANITIZE)
+if(ASSAY_CUDA AND NOT ASSAY_SANITIZE AND CMAKE_VERSION VERSION_GREATER_EQUAL 3.25.2)
   include(CheckLanguage)
   set(ENV{CUDAHOSTCXX} ${CMAKE_CXX_COMPILER})
   check_language(CUDA)
@@ -21,14 +21,14 @@ endif()
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.4)
   add_library(assay_cuda STATIC ${cuda_host} ${cuda_kernels} ${cuda}/device.cu)
   # The runtime is linked statically and opens the driver by itself, so the program starts on a machine without one.
-  set_target_properties(assay_cuda PROPERTIES CUDA_ARCHITECTURES "${ASSAY_CUDA_ARCHITECTURES}"
+  set_target_properties(assay_cuda PROPERTIES CUDA_ARCHITECTURES "${ASSAY_CUDA_ARCHITECTURES}" CUDA_STANDARD 20
                         CUDA_RUNTIME_LIBRARY Static CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
   # -fmad=false is nvcc's -ffp-contract=off.
-  set(nvcc_options -std=c++20 -fmad=false --expt-relaxed-constexpr --threads=0 $<$<BOOL:${ASSAY_WERROR}>:-Werror=all-warnings>)
+  set(nvcc_options -fmad=false --expt-relaxed-constexpr --threads=0 $<$<BOOL:${ASSAY_WERROR}>:-Werror=all-warnings>)
   target_compile_options(assay_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
   set(has_cuda ON)
 else()
-  message(STATUS "Building without the CUDA back end, which needs nvcc 12.4 or later")
+  message(STATUS "Building without the CUDA back end, which needs nvcc 12.4 and CMake 3.25.2, or later ones")
   add_library(assay_cuda STATIC ${cuda}/absent.cc)
 endif()
 target_link_libraries(assay_cuda PUBLIC assay_backend)
