@@ -14,11 +14,14 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(hwy REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Each folder links its row of the table in docs/architecture.md, and nothing else.
 assay_folder(base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+target_include_directories(assay_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 assay_folder(format PUBLIC assay_base)
-set_property(SOURCE src/format/data_type.cc src/format/matrix.cc PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_property(SOURCE src/base/hash.cc src/format/data_type.cc src/format/matrix.cc
+             PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 assay_folder(program PUBLIC assay_format)
 assay_folder(model PUBLIC assay_program TESTS assay_backend)
 assay_folder(backend HOT PUBLIC assay_program PRIVATE hwy::hwy)
@@ -35,13 +38,15 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(tomlplusplus REQUIRED)
+find_package(SQLiteCpp REQUIRED)
 # Boost's headers come with no CMake package when they are installed alone.
 find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 
 assay_folder(hub PUBLIC assay_base PRIVATE CURL::libcurl OpenSSL::Crypto)
 assay_folder(text PUBLIC assay_format PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 assay_folder(engine HOT PUBLIC assay_program assay_text TESTS assay_backend)
-assay_folder(server PUBLIC assay_engine TESTS assay_backend)
+assay_folder(certify PUBLIC assay_engine PRIVATE SQLiteCpp TESTS assay_backend)
+assay_folder(server PUBLIC assay_engine assay_certify TESTS assay_backend)
 target_include_directories(assay_server SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 assay_folder(cli PUBLIC assay_server assay_hub assay_model assay_cuda
              PRIVATE CLI11::CLI11 spdlog::spdlog tomlplusplus::tomlplusplus)

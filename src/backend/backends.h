@@ -9,11 +9,12 @@
 
 #include "program/backend.h"
 #include "program/program.h"
+#include "program/taps.h"
 
 namespace assay {
 
 // Plain scalar code on one thread: the definition of the CPU's arithmetic.
-std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity);
+std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity, Taps taps = {});
 
 struct CpuOptions {
   std::size_t threads = 1;
@@ -27,11 +28,13 @@ std::vector<std::string> instruction_sets();
 void check_instruction_set(const std::string& isa);
 
 // Gives the reference's bits on every instruction set; for "scalar" it is the reference.
-std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options);
+std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options,
+                                          Taps taps = {});
 
 struct Gpu {
   std::string name;
   std::size_t free_bytes;
+  int capability;  // Such as 90.
 };
 
 // The first GPU that CUDA shows. Throws `InputError`, with the reason, when it cannot be used or there is none.
@@ -49,6 +52,6 @@ struct GpuNeeds {
 GpuNeeds gpu_needs(const Program& program, const Capacity& capacity);
 
 // Keeps the exactness rule among runs on one kind of GPU, and agrees with the CPU within a tolerance.
-std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity);
+std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity, Taps taps = {});
 
 }  // namespace assay

@@ -25,15 +25,6 @@ struct Descriptor {
   int number;
 };
 
-bool write_all(int descriptor, std::string_view content) {
-  while (!content.empty()) {
-    const ssize_t written = write(descriptor, content.data(), content.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) content.remove_prefix(written);
-  }
-  return true;
-}
-
 }  // namespace
 
 MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
@@ -63,15 +54,38 @@ void MappedFile::release(std::span<const std::byte> part) const {
   madvise(const_cast<std::byte*>(bytes_.data()) + first, last - first, MADV_DONTNEED);
 }
 
-void write_file_atomically(const std::filesystem::path& path, std::string_view content) {
-  std::string draft = path.string() + ".XXXXXX";
-  const Descriptor file(mkstemp(draft.data()));
-  if (file.number < 0 || fchmod(file.number, 0644) != 0 || !write_all(file.number, content) ||
-      fsync(file.number) != 0 || rename(draft.c_str(), path.c_str()) != 0) {
-    const std::string cause = std::strerror(errno);
-    if (file.number >= 0) unlink(draft.c_str());
-    throw InputError("Cannot write {} ({}); check the folder's permissions and free space.", path.string(), cause);
+DraftFile::DraftFile(std::filesystem::path path)
+    : path_(std::move(path)), draft_(path_.string() + ".XXXXXX"), descriptor_(mkostemp(draft_.data(), O_CLOEXEC)) {
+  if (descriptor_ < 0) fail();
+}
+
+DraftFile::~DraftFile() {
+  close(descriptor_);
+  if (!committed_) unlink(draft_.c_str());
+}
+
+void DraftFile::write(std::size_t offset, std::span<const std::byte> bytes) {
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t written = pwrite(descriptor_, &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+    if (written < 0 && errno != EINTR) fail();
+    if (written > 0) done += written;
   }
+}
+
+void DraftFile::commit() {
+  if (fchmod(descriptor_, 0644) != 0 || fsync(descriptor_) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) fail();
+  committed_ = true;
+}
+
+void DraftFile::fail() const {
+  throw InputError("Cannot write {} ({}); check the folder's permissions and free space.", path_.string(),
+                   std::strerror(errno));
+}
+
+void write_file_atomically(const std::filesystem::path& path, std::string_view content) {
+  DraftFile file(path);
+  file.write(0, std::as_bytes(std::span(content)));
+  file.commit();
 }
 
 }  // namespace assay

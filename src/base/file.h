@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace assay {
@@ -28,7 +29,33 @@ class MappedFile {
   std::span<const std::byte> bytes_;
 };
 
-// Writes beside `path`, syncs, then renames. Throws `InputError`.
+// A file that is written beside `path`, and takes its place only when it is whole. Its methods throw `InputError`.
+class DraftFile {
+ public:
+  explicit DraftFile(std::filesystem::path path);
+  DraftFile(const DraftFile&) = delete;
+  DraftFile& operator=(const DraftFile&) = delete;
+
+  // Removes a draft that was not committed.
+  ~DraftFile();
+
+  // Where the draft lies, for another program to write it.
+  const std::string& draft_path() const { return draft_; }
+
+  void write(std::size_t offset, std::span<const std::byte> bytes);
+
+  // Syncs, then renames.
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::filesystem::path path_;
+  std::string draft_;
+  int descriptor_;
+  bool committed_ = false;
+};
+
 void write_file_atomically(const std::filesystem::path& path, std::string_view content);
 
 }  // namespace assay

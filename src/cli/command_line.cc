@@ -44,11 +44,14 @@ CLI::Option* add_type(CLI::App& command, const std::string& name, Target& target
       ->type_name("TYPE");
 }
 
-void add_model(CLI::App& command, std::string& model, std::optional<DataType>& quant,
-               std::optional<DeviceKind>& device) {
-  command.add_option("MODEL", model, "A Hugging Face id (org/name[@REVISION][:Q8_0]), a folder or a .gguf file")
-      ->required();
+constexpr const char* kModelHelp = "A Hugging Face id (org/name[@REVISION][:Q8_0]), a folder or a .gguf file";
+
+void add_model(CLI::App& command, std::string& model, std::optional<DataType>& quant, const char* name = "MODEL") {
+  command.add_option(name, model, kModelHelp)->required();
   add_type(command, "--quant", quant, {DataType::q8_0, DataType::q4_0}, "Quantise the weights as they load");
+}
+
+void add_device(CLI::App& command, std::optional<DeviceKind>& device) {
   const auto set_device = [&device](const std::string& name) {
     device = name == "cpu" ? DeviceKind::cpu : name == "cuda" ? DeviceKind::cuda : DeviceKind::automatic;
   };
@@ -61,21 +64,57 @@ void add_model(CLI::App& command, std::string& model, std::optional<DataType>& q
 
 constexpr std::size_t kMostTokens = 1 << 30;
 
-void add_model_options(CLI::App& command, ModelOptions& options) {
-  add_model(command, options.model, options.quant, options.device);
-  add_type(command, "--kv-type", options.kv_type, {DataType::f32, DataType::f16}, "How the KV cache is stored")
-      ->default_str("f16");
+template <class Target>
+CLI::Option* add_kv_type(CLI::App& command, Target& kv_type) {
+  return add_type(command, "--kv-type", kv_type, {DataType::f32, DataType::f16}, "How the KV cache is stored");
+}
+
+void add_threads(CLI::App& command, ModelOptions& options) {
   add_count(command, "--threads", options.threads, 1, 1024, "CPU threads [the physical cores that may be used]");
+}
+
+void add_machine_options(CLI::App& command, ModelOptions& options) {
+  add_device(command, options.device);
+  add_threads(command, options);
   command.add_option("--isa", options.isa, "scalar, avx2, avx512, avx512-vnni or neon [the best that the CPU has]");
   add_count(command, "--batch-tokens", options.batch_tokens, 1, 16384,
             "The most prompt tokens in one step [512; on a GPU 2048]");
 }
 
+void add_model_options(CLI::App& command, ModelOptions& options) {
+  add_model(command, options.model, options.quant);
+  add_kv_type(command, options.kv_type)->default_str("f16");
+  add_machine_options(command, options);
+}
+
+void add_json(CLI::App& command, bool& json) { command.add_flag("--json", json, "Print JSON"); }
+
+void add_chat_template(CLI::App& command, std::string& file) {
+  command.add_option("--chat-template", file, "A Jinja template in place of the model's")->type_name("FILE");
+}
+
+void add_vault(CLI::App& command, std::string& folder) {
+  command.add_option("--vault", folder, "Where references and verdicts are kept [in the user's data folder]")
+      ->type_name("DIR");
+}
+
+void add_probe_options(CLI::App& command, ProbeOptions& options, const char* recorder_help) {
+  const auto set_recorder = [&options](const std::string& name) {
+    options.recorder = name == "scalar" ? Recorder::scalar : Recorder::transformers;
+  };
+  command.add_option_function<std::string>("--with", set_recorder, recorder_help)
+      ->transform(CLI::IsMember({"scalar", "transformers"}, CLI::ignore_case))
+      ->type_name("WHO");
+  command.add_option("--prompt", options.prompts, "A text to probe with, beside the built-in ones; may be repeated")
+      ->allow_extra_args(false)
+      ->take_all();
+  command.add_option("--python", options.python, "A Python that has transformers and torch")->capture_default_str();
+}
+
 void add_answer_options(CLI::App& command, ModelOptions& model, AnswerOptions& options) {
   add_count(command, "--ctx", model.context, 2, kMostTokens, "Tokens a request [the trained length, cut to the pool]");
   add_count(command, "--kv-tokens", model.kv_tokens, 2, kMostTokens, "The shared KV pool [from the free memory]");
-  command.add_option("--chat-template", options.chat_template, "A Jinja template in place of the model's")
-      ->type_name("FILE");
+  add_chat_template(command, options.chat_template);
   command.add_option("--chat-template-kwargs", options.chat_template_kwargs, "Template variables, as a JSON object")
       ->type_name("JSON");
   const char* group = "Sampling defaults";
@@ -158,6 +197,8 @@ int run_command_line(int argc, const char* const* argv) {
       ->check(CLI::Range(0.001, 1e6).description(""))
       ->type_name("SECONDS")
       ->capture_default_str();
+  server.add_flag("--require-certified", serving.require_certified, "Refuse a model that is not certified");
+  add_vault(server, serving.vault);
   add_model_options(server, serving.model);
   add_answer_options(server, serving.model, serving.answers);
 
@@ -177,17 +218,67 @@ int run_command_line(int argc, const char* const* argv) {
   add_count(timer, "--decode", benching.decode, 0, kMostTokens, "Tokens to generate; 0 skips it")
       ->capture_default_str();
   add_count(timer, "--repeat", benching.repeat, 1, 1000, "Timed runs of each")->capture_default_str();
-  timer.add_flag("--json", benching.json, "Print JSON");
+  add_json(timer, benching.json);
   add_model_options(timer, benching.model);
 
   PullOptions pulling;
   CLI::App& download = add_command("pull", "Download a model, or check and update the cached one", pull, pulling);
-  add_model(download, pulling.model, pulling.quant, pulling.device);
+  add_model(download, pulling.model, pulling.quant);
+  add_device(download, pulling.device);
   download.add_flag("--skip-checks", pulling.skip_checks, "Download even what this machine cannot run");
-  download.add_flag("--json", pulling.json, "Print JSON");
+  add_json(download, pulling.json);
 
   ListOptions listing;
-  add_command("list", "Show the models on disk", list, listing).add_flag("--json", listing.json, "Print JSON");
+  add_json(add_command("list", "Show the models on disk", list, listing), listing.json);
+
+  RecordOptions recording;
+  CLI::App& recorder = add_command("record", "Write a reference trace of a model", record, recording);
+  add_model(recorder, recording.model.model, recording.model.quant);
+  recorder.add_option("-o,--output", recording.output, "The trace to write")->type_name("TRACE")->required();
+  recorder.add_flag("--force", recording.force, "Replace a file that is there");
+  add_probe_options(recorder, recording.probes, "Who computes it [scalar]");
+  add_kv_type(recorder, recording.model.kv_type)->default_str("f32");
+  add_threads(recorder, recording.model);
+  add_chat_template(recorder, recording.chat_template);
+  add_json(recorder, recording.json);
+
+  CertifyOptions certifying;
+  CLI::App& judge = add_command("certify", "Compare a model with a reference, layer by layer", certify, certifying);
+  judge.add_option("--against", certifying.against, "The reference [the vault's best, or a new one]")
+      ->type_name("TRACE");
+  judge.add_option("--html", certifying.html, "Write the report as one page")->type_name("FILE");
+  add_probe_options(judge, certifying.probes, "Record a new reference with this [transformers, where it can]");
+  add_model_options(judge, certifying.model);
+  add_chat_template(judge, certifying.chat_template);
+  add_vault(judge, certifying.vault);
+  add_json(judge, certifying.json);
+
+  VerifyOptions verifying;
+  CLI::App& checker = add_command("verify", "Check an answer against its receipt", verify, verifying);
+  checker
+      .add_option("RECEIPT", verifying.receipt, "A file with a receipt or a whole response, or - for standard input")
+      ->required();
+  add_model(checker, verifying.model.model, verifying.model.quant, "--model");
+  add_kv_type(checker, verifying.kv_type);
+  add_machine_options(checker, verifying.model);
+  add_json(checker, verifying.json);
+
+  VaultOptions keeping;
+  CLI::App& keeper = add_command("vault", "Show and change the stored references and verdicts", vault, keeping);
+  keeper.add_option("ACTION", keeping.action)
+      ->check(CLI::IsMember({"list", "show", "import", "export", "remove"}))
+      ->required();
+  keeper.add_option("SUBJECT", keeping.subject, "An id from the list or a model's name; for import, a trace");
+  keeper.add_option("FILE,-o,--output", keeping.output, "Where export writes the trace");
+  keeper.add_flag("--force", keeping.force, "Let export replace a file that is there");
+  add_vault(keeper, keeping.vault);
+  add_json(keeper, keeping.json);
+
+  DoctorOptions examining;
+  CLI::App& examiner =
+      add_command("doctor", "Show what this machine offers, and audit every kernel", doctor, examining);
+  add_vault(examiner, examining.vault);
+  add_json(examiner, examining.json);
 
   try {
     app.parse(argc, argv);

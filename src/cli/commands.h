@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "format/data_type.h"
 
@@ -50,6 +51,8 @@ struct ServeOptions {
   std::string host = "127.0.0.1";
   std::uint16_t port = 8080;
   std::string alias;
+  std::string vault;  // A folder; empty for the usual one.
+  bool require_certified = false;
 };
 int serve(const ServeOptions& options);
 
@@ -85,6 +88,60 @@ struct ListOptions {
   bool json = false;
 };
 int list(const ListOptions& options);
+
+// How a reference trace is computed.
+enum class Recorder { scalar, transformers };
+
+struct ProbeOptions {
+  std::vector<std::string> prompts;  // Beside the built-in probes.
+  std::optional<Recorder> recorder;
+  std::string python = "python3";
+};
+
+struct RecordOptions {
+  ModelOptions model{.kv_type = DataType::f32, .lanes = 1};
+  ProbeOptions probes;
+  std::string chat_template;  // A file.
+  std::string output;
+  bool force = false;
+  bool json = false;
+};
+int record(const RecordOptions& options);
+
+struct CertifyOptions {
+  ModelOptions model{.lanes = 1};
+  ProbeOptions probes;
+  std::string chat_template;
+  std::string against;
+  std::string vault;
+  std::string html;
+  bool json = false;
+};
+int certify(const CertifyOptions& options);
+
+struct VerifyOptions {
+  ModelOptions model{.lanes = 1};
+  std::optional<DataType> kv_type;  // Without it, or without `model.quant`, the receipt says how to load the model.
+  std::string receipt;              // A file, or "-".
+  bool json = false;
+};
+int verify(const VerifyOptions& options);
+
+struct VaultOptions {
+  std::string action;  // list, show, import, export or remove.
+  std::string subject;
+  std::string output;
+  std::string vault;
+  bool force = false;
+  bool json = false;
+};
+int vault(const VaultOptions& options);
+
+struct DoctorOptions {
+  std::string vault;
+  bool json = false;
+};
+int doctor(const DoctorOptions& options);
 
 // Parses the command line, the environment and the configuration file, and runs the command.
 int run_command_line(int argc, const char* const* argv);

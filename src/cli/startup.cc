@@ -1,7 +1,6 @@
 #include "cli/startup.h"
 
 #include <algorithm>
-#include <map>
 #include <nlohmann/json.hpp>
 
 #include "backend/backends.h"
@@ -15,17 +14,10 @@
 namespace assay {
 namespace {
 
-// The type that holds most of the weights.
-DataType main_type(const Program& program) {
-  std::map<DataType, std::size_t> values;
-  for (const Matrix& weight : program.weights) values[weight.type()] += weight.rows() * weight.columns();
-  return std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })->first;
-}
-
 std::size_t bytes_with(const ModelFiles& files, DataType quant) { return files.model({quant}).program.weight_bytes(); }
 
 void log_model(const ModelFiles& files, const Model& model, const Placement& placement, const ModelOptions& options) {
-  const DataType type = main_type(model.program);
+  const DataType type = model.program.main_type();
   log_info(fmt::format("Model:    {} ({})", files.name(), model.program.family));
   log_info(
       fmt::format("Device:   {} ({})", placement.device == DeviceKind::cpu ? "cpu" : "cuda", placement.device_reason));
@@ -89,12 +81,12 @@ ModelFiles open_model(const ModelOptions& options) {
   return ModelFiles(find_or_download(options.model, {options.quant, options.device}));
 }
 
-RunningModel start_backend(const ModelFiles& files, Model model, const ModelOptions& options) {
+RunningModel start_backend(const ModelFiles& files, const Model& model, const ModelOptions& options, Taps taps) {
   std::vector<Alternative> alternatives;
   for (const DataType type : {DataType::q8_0, DataType::q4_0}) {
     alternatives.push_back({fmt::format("--quant {}", info(type).name), bytes_with(files, type)});
   }
-  Program& program = model.program;
+  const Program& program = model.program;
   const Placement placement = place(files.name(), program, alternatives, options);
   log_model(files, model, placement, options);
 
@@ -113,18 +105,19 @@ RunningModel start_backend(const ModelFiles& files, Model model, const ModelOpti
                              .step_budget = std::chrono::milliseconds(options.step_budget_ms),
                              .max_queue = options.max_queue,
                              .queue_timeout = Seconds(options.queue_timeout)};
-  RunningModel running{nullptr, limits, placement.weight_bytes};
-  if (placement.device == DeviceKind::cuda) {
-    running.backend = make_cuda_backend(program, capacity);
-    log_info("Back end: " + running.backend->description());
-    return running;
-  }
-  running.backend =
-      make_cpu_backend(std::move(program), capacity, {options.threads.value_or(usable_cores()), options.isa});
-  log_info(fmt::format("Back end: {}, from {} and {}", running.backend->description(),
-                       options.isa.empty() ? "the CPU's features" : "--isa",
-                       options.threads ? "--threads" : "the usable cores"));
-  return running;
+  const std::size_t threads = options.threads.value_or(usable_cores());
+  const bool on_gpu = placement.device == DeviceKind::cuda;
+  std::unique_ptr<Backend> backend = on_gpu
+                                         ? make_cuda_backend(program, capacity, std::move(taps))
+                                         : make_cpu_backend(program, capacity, {threads, options.isa}, std::move(taps));
+  log_info("Back end: " + backend->description() +
+           (on_gpu ? ""
+                   : fmt::format(", from {} and {}", options.isa.empty() ? "the CPU's features" : "--isa",
+                                 options.threads ? "--threads" : "the usable cores")));
+  Fingerprint fingerprint = fingerprint_of(program, options.kv_type,
+                                           on_gpu ? fmt::format("cuda sm_{}", find_gpu().capability) : "cpu", threads);
+  log_info("Identity: " + fingerprint.text());
+  return {std::move(backend), limits, placement.weight_bytes, std::move(fingerprint)};
 }
 
 ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use) {
@@ -133,17 +126,20 @@ ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answe
   sampling_defaults({}, answers, 1);
   if (!answers.chat_template.empty()) TemplateSource().replace_text(answers.chat_template);
   const ModelFiles files = open_model(options);
-  Model model = files.model({options.quant});
+  const Model model = files.model({options.quant});
   const GenerationConfig config = files.generation_config();
   ServedModel served{files.name(), files.tokenizer(), load_template(files, answers, *variables, template_use),
                      variables, sampling_defaults(config.sampling, answers, model.program.vocabulary())};
   files.release_header();
   trim_heap();
 
-  RunningModel running = start_backend(files, std::move(model), options);
+  RunningModel running = start_backend(files, model, options);
   std::vector<Token>& end_tokens = running.limits.end_tokens = served.tokenizer.end_tokens();
   end_tokens.insert(end_tokens.end(), config.end_tokens.begin(), config.end_tokens.end());
   running.limits.thinking = ThinkingTokens::of(served.tokenizer);
+  served.fingerprint = running.fingerprint;
+  served.weight_format = model.program.main_type();
+  served.quant = options.quant;
   served.engine = std::make_shared<Engine>(std::move(running.backend), served.tokenizer, running.limits);
 
   const Sampling& sampling = served.sampling_defaults;

@@ -4,9 +4,11 @@
 
 #include <memory>
 
+#include "certify/fingerprint.h"
 #include "cli/commands.h"
 #include "cli/model_files.h"
 #include "program/backend.h"
+#include "program/taps.h"
 #include "server/server.h"
 
 namespace assay {
@@ -15,12 +17,13 @@ struct RunningModel {
   std::unique_ptr<Backend> backend;
   EngineOptions limits;
   std::size_t weight_bytes;
+  Fingerprint fingerprint;
 };
 
 // Downloads the model if need be.
 ModelFiles open_model(const ModelOptions& options);
 
-RunningModel start_backend(const ModelFiles& files, Model model, const ModelOptions& options);
+RunningModel start_backend(const ModelFiles& files, const Model& model, const ModelOptions& options, Taps taps = {});
 
 enum class TemplateUse { optional, required };
 

@@ -10,9 +10,9 @@ std::string shown(std::string_view name) {
   return fmt::format("{:?}{}", name.substr(0, kLongest), name.size() > kLongest ? "..." : "");
 }
 
-InputError damaged(const std::filesystem::path& path, std::string_view cause) {
-  return InputError("{} is cut off or corrupt ({}); delete it and download it again.", path.string(), cause);
-}
+DamagedFile::DamagedFile(const std::filesystem::path& path, std::string_view cause)
+    : InputError("{} is cut off or corrupt ({}); delete it and download it again.", path.string(), cause),
+      cause_(cause) {}
 
 void refuse_lfs_pointer(const MappedFile& file) {
   if (file.text().starts_with("version https://git-lfs")) {
@@ -41,8 +41,8 @@ void refuse_overlaps(std::span<const Tensor> tensors) {
   for (std::size_t i = 1; i < order.size(); ++i) {
     const Tensor &before = *order[i - 1], &after = *order[i];
     if (before.bytes.data() + before.bytes.size() > after.bytes.data()) {
-      throw damaged(after.file->path(),
-                    fmt::format("the tensors {} and {} overlap", shown(before.name), shown(after.name)));
+      throw DamagedFile(after.file->path(),
+                        fmt::format("the tensors {} and {} overlap", shown(before.name), shown(after.name)));
     }
   }
 }

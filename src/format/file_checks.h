@@ -17,7 +17,16 @@ namespace assay {
 // A name from a file, fit for a message: in quotes, escaped, and cut if it is long.
 std::string shown(std::string_view name);
 
-InputError damaged(const std::filesystem::path& path, std::string_view cause);
+class DamagedFile : public InputError {
+ public:
+  DamagedFile(const std::filesystem::path& path, std::string_view cause);
+
+  // For a caller that knows a better mend than a download.
+  const std::string& cause() const { return cause_; }
+
+ private:
+  std::string cause_;
+};
 
 // A clone made without Git LFS has a few lines of text in place of each large file.
 void refuse_lfs_pointer(const MappedFile& file);

@@ -28,7 +28,7 @@ class Cursor {
   const std::filesystem::path& path() const { return *path_; }
 
   Bytes take(std::uint64_t count, std::size_t size = 1) {
-    if (count > rest_.size() / size) throw damaged(*path_, "its header runs past its end");
+    if (count > rest_.size() / size) throw DamagedFile(*path_, "its header runs past its end");
     const Bytes taken = rest_.first(count * size);
     rest_ = rest_.subspan(taken.size());
     return taken;
@@ -59,7 +59,7 @@ class Cursor {
       for (std::uint64_t i = 0; i < count; ++i) read_text();
     } else {
       constexpr std::size_t kSizes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
-      if (tag > Tag::f64 || tag == Tag::array) throw damaged(*path_, "a key has an unknown type");
+      if (tag > Tag::f64 || tag == Tag::array) throw DamagedFile(*path_, "a key has an unknown type");
       take(count, kSizes[static_cast<std::size_t>(tag)]);
     }
     return start.first(start.size() - rest_.size());
@@ -149,7 +149,8 @@ struct Counts {
 };
 
 Counts read_preamble(Cursor& cursor) {
-  if (std::memcmp(cursor.take(4).data(), "GGUF", 4) != 0) throw damaged(cursor.path(), "it does not start with GGUF");
+  if (std::memcmp(cursor.take(4).data(), "GGUF", 4) != 0)
+    throw DamagedFile(cursor.path(), "it does not start with GGUF");
   const auto version = cursor.read<std::uint32_t>();
   if (version != 2 && version != 3) {
     throw InputError("{} has GGUF version {}, or is big-endian; take a little-endian file of version 2 or 3.",
@@ -157,7 +158,7 @@ Counts read_preamble(Cursor& cursor) {
   }
   const Counts counts{cursor.read<std::uint64_t>(), cursor.read<std::uint64_t>()};
   if (std::max(counts.tensors, counts.keys) > kMostEntries) {
-    throw damaged(cursor.path(), fmt::format("it claims more than {} keys or tensors", kMostEntries));
+    throw DamagedFile(cursor.path(), fmt::format("it claims more than {} keys or tensors", kMostEntries));
   }
   return counts;
 }
@@ -192,7 +193,7 @@ std::vector<Tensor> read_tensors(Cursor& cursor, std::uint64_t count, std::uint6
   std::vector<std::uint64_t> offsets;
   std::set<std::string_view> names;
   const auto fault = [&](std::string_view name, std::string_view what) {
-    return damaged(file->path(), fmt::format("the tensor {} {}", shown(name), what));
+    return DamagedFile(file->path(), fmt::format("the tensor {} {}", shown(name), what));
   };
   for (std::uint64_t i = 0; i < count; ++i) {
     const std::string_view name = cursor.read_text();
@@ -230,7 +231,7 @@ GgufFile::GgufFile(const std::filesystem::path& path) : file_(std::make_shared<c
   for (std::uint64_t i = 0; i < counts.keys; ++i) {
     const std::string_view key = cursor.read_text();
     if (!values_.emplace(key, cursor.take_value()).second) {
-      throw damaged(path, fmt::format("the key {} appears twice", shown(key)));
+      throw DamagedFile(path, fmt::format("the key {} appears twice", shown(key)));
     }
   }
   if (has("split.count") && integer("split.count") > 1) {
@@ -241,7 +242,7 @@ GgufFile::GgufFile(const std::filesystem::path& path) : file_(std::make_shared<c
   }
   const std::int64_t alignment = has("general.alignment") ? integer("general.alignment") : 32;
   if (alignment <= 0 || !std::has_single_bit(static_cast<std::uint64_t>(alignment))) {
-    throw damaged(path, "its alignment is not a power of two");
+    throw DamagedFile(path, "its alignment is not a power of two");
   }
   tensors_ = read_tensors(cursor, counts.tensors, alignment, file_);
   header_bytes_ = file_->bytes().size() - cursor.rest().size();

@@ -55,6 +55,11 @@ Matrix Matrix::converted(DataType type) const {
   return view;
 }
 
+std::string Matrix::view_description() const {
+  return fmt::format("{} as {}, {} x {} from row {}, transposed {}, pairs split by {}", info(stored_.type).name,
+                     info(type_).name, rows_, columns_, first_row_, transposed_, rope_head_width_);
+}
+
 void Matrix::read_rows(std::size_t first, std::size_t count, std::byte* out) const {
   ensure(first + count <= rows_, "rows lie within their matrix");
   const std::size_t stored_row_bytes = bytes_for(stored_.type, columns_);

@@ -27,6 +27,10 @@ class Matrix {
   std::size_t row_bytes() const { return bytes_for(type_, columns_); }
   std::size_t bytes() const { return rows_ * row_bytes(); }
 
+  // The tensor behind the view, and all that the view does to it. Fingerprints hash both, so the text must not change.
+  const Tensor& stored() const { return stored_; }
+  std::string view_description() const;
+
   // Writes `count * row_bytes()` bytes. Safe to call from many threads.
   void read_rows(std::size_t first, std::size_t count, std::byte* out) const;
 

@@ -41,10 +41,10 @@ std::optional<std::vector<std::size_t>> sizes_at(const Header& entry, const char
 std::map<std::string, std::vector<std::string>> read_index(const fs::path& path) {
   const Json index = read_json_object(path);
   const auto weight_map = index.find("weight_map");
-  if (weight_map == index.end() || !weight_map->is_object()) throw damaged(path, "it has no weight_map");
+  if (weight_map == index.end() || !weight_map->is_object()) throw DamagedFile(path, "it has no weight_map");
   std::map<std::string, std::vector<std::string>> shards;
   for (const auto& [tensor, shard] : weight_map->items()) {
-    if (!shard.is_string()) throw damaged(path, fmt::format("it names no file for {}", shown(tensor)));
+    if (!shard.is_string()) throw DamagedFile(path, fmt::format("it names no file for {}", shown(tensor)));
     const auto& name = shard.get_ref<const std::string&>();
     const auto is_odd = [](unsigned char letter) { return letter == '/' || letter == '\\' || letter < ' '; };
     if (name.empty() || name == "." || name == ".." || std::ranges::any_of(name, is_odd)) {
@@ -68,14 +68,14 @@ Safetensors read_shards(const fs::path& index) {
     Safetensors shard = read_safetensors_file(path);
     for (Tensor& tensor : shard.tensors) {
       if (!names.insert(tensor.name).second) {
-        throw damaged(path, fmt::format("another shard holds {} too", shown(tensor.name)));
+        throw DamagedFile(path, fmt::format("another shard holds {} too", shown(tensor.name)));
       }
       all.tensors.push_back(std::move(tensor));
     }
     all.other_types.merge(shard.other_types);
     for (const std::string& tensor : listed) {
       if (!names.contains(tensor) && !all.other_types.contains(tensor)) {
-        throw damaged(path, fmt::format("it lacks {}, which the index puts there", shown(tensor)));
+        throw DamagedFile(path, fmt::format("it lacks {}, which the index puts there", shown(tensor)));
       }
     }
   }
@@ -88,22 +88,27 @@ Safetensors read_safetensors_file(const fs::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   refuse_lfs_pointer(*file);
   std::uint64_t header_bytes = 0;
-  if (file->bytes().size() < sizeof header_bytes) throw damaged(path, "it has no header");
+  if (file->bytes().size() < sizeof header_bytes) throw DamagedFile(path, "it has no header");
   std::memcpy(&header_bytes, file->bytes().data(), sizeof header_bytes);
   if (header_bytes > std::min<std::uint64_t>(kMostHeaderBytes, file->bytes().size() - sizeof header_bytes)) {
-    throw damaged(path, "its header is too long for it");
+    throw DamagedFile(path, "its header is too long for it");
   }
   const Header header = Header::parse(file->text().substr(sizeof header_bytes, header_bytes), nullptr, false);
-  if (!header.is_object()) throw damaged(path, "its header is not a JSON object");
+  if (!header.is_object()) throw DamagedFile(path, "its header is not a JSON object");
   file->release(file->bytes().first(header_bytes));
   const auto data = file->bytes().subspan(sizeof header_bytes + header_bytes);
 
   Safetensors read;
   std::size_t end = 0;
   for (const auto& [name, entry] : header.get_ref<const Header::object_t&>()) {
-    if (name == "__metadata__") continue;
+    if (name == "__metadata__") {
+      for (const auto& [key, text] : entry.items()) {
+        if (text.is_string()) read.metadata[key] = text;
+      }
+      continue;
+    }
     const auto fault = [&](std::string_view what) {
-      return damaged(path, fmt::format("the tensor {} {}", shown(name), what));
+      return DamagedFile(path, fmt::format("the tensor {} {}", shown(name), what));
     };
     const auto dtype = entry.find("dtype");
     const auto shape = sizes_at(entry, "shape"), offsets = sizes_at(entry, "data_offsets");
@@ -121,7 +126,7 @@ Safetensors read_safetensors_file(const fs::path& path) {
     }
   }
   // A wrong header length would otherwise shift every tensor unnoticed.
-  if (end != data.size()) throw damaged(path, "it has bytes after its last tensor");
+  if (end != data.size()) throw DamagedFile(path, "it has bytes after its last tensor");
   refuse_overlaps(read.tensors);
   return read;
 }

@@ -14,6 +14,7 @@ namespace assay {
 struct Safetensors {
   std::vector<Tensor> tensors;                     // Those in F32, F16 or BF16.
   std::map<std::string, std::string> other_types;  // From the name of each other tensor to its type, such as "BOOL".
+  std::map<std::string, std::string> metadata;     // Of a single file.
 };
 
 Safetensors read_safetensors_file(const std::filesystem::path& path);

@@ -80,7 +80,7 @@ std::vector<float> Weights::vector(const Name& name, std::size_t size) {
   decode(tensor.type, tensor.bytes.data(), values);
   tensor.file->release(tensor.bytes);
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-    throw damaged(tensor.file->path(), fmt::format("the tensor {} holds NaN or infinity", shown(tensor.name)));
+    throw DamagedFile(tensor.file->path(), fmt::format("the tensor {} holds NaN or infinity", shown(tensor.name)));
   }
   return values;
 }

@@ -1,5 +1,8 @@
 #include "program/program.h"
 
+#include <algorithm>
+#include <map>
+
 #include "base/error.h"
 #include "base/overloaded.h"
 
@@ -9,6 +12,12 @@ std::size_t Program::weight_bytes() const {
   std::size_t total = 0;
   for (const Matrix& weight : weights) total += weight.bytes();
   return total;
+}
+
+DataType Program::main_type() const {
+  std::map<DataType, std::size_t> counts;
+  for (const Matrix& weight : weights) counts[weight.type()] += weight.rows() * weight.columns();
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
 std::size_t Program::kv_bytes_per_token(DataType kv_type) const {

@@ -121,6 +121,7 @@ struct Program {
 
   std::size_t vocabulary() const { return weights[head.weight].rows(); }
   std::size_t weight_bytes() const;
+  DataType main_type() const;  // That which holds most of the weights.
 
   // What one token adds to the cache, over all layers.
   std::size_t kv_bytes_per_token(DataType kv_type) const;

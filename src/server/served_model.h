@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/json.h"
+#include "certify/fingerprint.h"
 #include "engine/engine.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -19,6 +20,9 @@ struct ServedModel {
   std::shared_ptr<const Json> template_defaults;  // Already in `chat_template`; here for /v1/models to show.
   Sampling sampling_defaults;                     // For what a request leaves out.
   std::shared_ptr<Engine> engine;
+  Fingerprint fingerprint;
+  DataType weight_format = DataType::f32;  // Of most of the weights.
+  std::optional<DataType> quant;           // What --quant asked for.
 };
 
 }  // namespace assay

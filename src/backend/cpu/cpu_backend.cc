@@ -293,7 +293,7 @@ void check_instruction_set(const std::string& isa) {
   throw InputError("This machine cannot run --isa {}; choose one of {}.", isa, fmt::join(names, ", "));
 }
 
-std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options) {
+std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options, Taps) {
   const std::string isa = options.isa.empty() ? instruction_sets().front() : options.isa;
   check_instruction_set(isa);
   if (isa == "scalar") return make_reference_backend(std::move(program), capacity);

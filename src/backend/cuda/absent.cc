@@ -15,6 +15,6 @@ Gpu find_gpu() { refuse(); }
 
 GpuNeeds gpu_needs(const Program&, const Capacity&) { refuse(); }
 
-std::unique_ptr<Backend> make_cuda_backend(const Program&, Capacity) { refuse(); }
+std::unique_ptr<Backend> make_cuda_backend(const Program&, Capacity, Taps) { refuse(); }
 
 }  // namespace assay

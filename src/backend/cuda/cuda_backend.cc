@@ -117,7 +117,7 @@ class CudaBackend final : public Backend {
 
 Gpu find_gpu() {
   const cuda::DeviceFacts facts = cuda::probe_device();
-  return {facts.name, facts.free_bytes};
+  return {facts.name, facts.free_bytes, facts.capability};
 }
 
 GpuNeeds gpu_needs(const Program& original, const Capacity& capacity) {
@@ -129,7 +129,7 @@ GpuNeeds gpu_needs(const Program& original, const Capacity& capacity) {
   return {program.weight_bytes(), cuda::working_bytes(program, capacity), std::move(notice)};
 }
 
-std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity) {
+std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity, Taps) {
   ensure(capacity.kv_type == DataType::f16 && capacity.logit_rows <= capacity.rows, "the kernels take this capacity");
   return std::make_unique<cuda::CudaBackend>(program, capacity);
 }

@@ -131,7 +131,7 @@ class ReferenceBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity) {
+std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity, Taps) {
   return std::make_unique<ReferenceBackend>(std::move(program), capacity);
 }
 

@@ -1,0 +1,112 @@
+#include "certify/fingerprint.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <thread>
+
+#include "base/hash.h"
+#include "base/overloaded.h"
+
+namespace assay {
+namespace {
+
+// For each matrix, a digest of the whole tensor that it views. The pieces are fixed, so threads change nothing.
+std::vector<Digest> hash_tensors(std::span<const Matrix> matrices, std::size_t threads) {
+  constexpr std::size_t kPieceBytes = 8 << 20;
+  struct Piece {
+    const Tensor* tensor;
+    std::span<const std::byte> bytes;
+    Digest digest;
+  };
+  std::vector<Piece> pieces;
+  std::map<const std::byte*, HashChain> tensors;
+  for (const Matrix& matrix : matrices) {
+    const Tensor& tensor = matrix.stored();
+    if (!tensors.try_emplace(tensor.bytes.data()).second) continue;
+    for (std::size_t first = 0; first < tensor.bytes.size(); first += kPieceBytes) {
+      pieces.push_back({&tensor, tensor.bytes.subspan(first, std::min(kPieceBytes, tensor.bytes.size() - first)), {}});
+    }
+  }
+
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t index = next++; index < pieces.size(); index = next++) {
+      Piece& piece = pieces[index];
+      piece.digest = hash_of(piece.bytes);
+      if (piece.tensor->file) piece.tensor->file->release(piece.bytes);
+    }
+  };
+  {
+    std::vector<std::jthread> helpers(threads - 1);
+    for (std::jthread& helper : helpers) helper = std::jthread(work);
+    work();
+  }
+
+  for (const Piece& piece : pieces) tensors[piece.tensor->bytes.data()].add(piece.digest);
+  std::vector<Digest> digests;
+  for (const Matrix& matrix : matrices) digests.push_back(tensors[matrix.stored().bytes.data()].digest());
+  return digests;
+}
+
+// Each op is taken apart by a structured binding, so that a new field cannot be left out unnoticed.
+void add_op(HashChain& chain, const Op& op) {
+  const auto add_map = [&](const Affine& map) {
+    const auto& [weight, bias] = map;
+    chain.add(weight).add(bias);
+  };
+  std::visit(Overloaded{
+                 [&](const Embed& each) {
+                   const auto& [tokens, positions, output] = each;
+                   chain.add("embed").add(tokens).add(positions.has_value()).add(positions.value_or(0));
+                 },
+                 [&](const Norm& each) {
+                   const auto& [kind, epsilon, scale, bias, input, output] = each;
+                   chain.add("norm").add(static_cast<int>(kind)).add(epsilon).add(scale).add(bias);
+                 },
+                 [&](const Linear& each) {
+                   const auto& [input, projections] = each;
+                   chain.add("linear");
+                   for (const auto& [map, output] : projections) add_map(map);
+                 },
+                 [&](const Rope& each) {
+                   const auto& [head_width, frequencies, input, output] = each;
+                   chain.add("rope").add(head_width).add(frequencies);
+                 },
+                 [&](const Attention& each) {
+                   const auto& [heads, kv_heads, head_width, scale, window, query, key, value, output] = each;
+                   chain.add("attention").add(heads).add(kv_heads).add(head_width).add(scale).add(window);
+                 },
+                 [&](const Mlp& each) {
+                   const auto& [activation, gate, up, down, input, output] = each;
+                   chain.add("mlp").add(static_cast<int>(activation));
+                   if (gate) add_map(*gate);
+                   add_map(up);
+                   add_map(down);
+                 },
+                 [&](const Add&) { chain.add("add"); },
+             },
+             op);
+  for (const ValueId id : inputs_of(op)) chain.add(id);
+  for (const ValueId id : outputs_of(op)) chain.add(id);
+}
+
+}  // namespace
+
+std::string Fingerprint::text() const {
+  return "fp_" + HashChain().add(model).add(backend).add(arithmetic).digest().hex();
+}
+
+Fingerprint fingerprint_of(const Program& program, DataType kv_type, std::string backend, std::size_t threads) {
+  const std::vector<Digest> tensors = hash_tensors(program.weights, threads);
+  HashChain source, model;
+  for (WeightId id = 0; id < tensors.size(); ++id) {
+    source.add(program.weights[id].name()).add(tensors[id]);
+    model.add(program.weights[id].view_description()).add(tensors[id]);
+  }
+  for (const Op& op : program.ops) add_op(model, op);
+  model.add(program.head.weight).add(program.head.input).add(info(kv_type).name);
+  return {source.digest().hex(), model.digest().hex(), std::move(backend)};
+}
+
+}  // namespace assay
