@@ -7,9 +7,12 @@
 
 namespace assay {
 
-// A table by layer, and the verdict, within 80 columns.
+inline constexpr int kReportVersion = 1;
+
+// A table by layer, and the verdict, within 80 columns. Colour only repeats what the text says.
 std::string report_text(const Certificate& certificate, bool colored);
 
+// One object on one line, with no line feed. A figure that is NaN or infinite is null.
 std::string report_json(const Certificate& certificate);
 
 // One page that loads nothing else.
