@@ -1,19 +1,18 @@
-// Each kernel, on each instruction set of this machine, against its scalar twin.
+// Each kernel, on each instruction set of this machine, against its scalar twin: the audit's trials on many more
+// inputs.
 #include "backend/cpu/kernels.h"
 
 #include <gtest/gtest.h>
 
-#include "backend/reference/ops.h"
-#include "backend/test_program.h"
-#include "base/page_buffer.h"
-#include "program/portable_math.h"
+#include "backend/audit_tools.h"
+#include "backend/cpu/audit_trials.h"
 
 namespace assay::cpu {
 namespace {
 
 using enum DataType;
-using testing::differences;
-using testing::random_floats;
+using auditing::random_floats;
+using auditing::random_weights;
 
 class EveryInstructionSet : public ::testing::Test {
  protected:
@@ -21,36 +20,15 @@ class EveryInstructionSet : public ::testing::Test {
     if (tables.empty()) GTEST_SKIP() << "This CPU has none of the SIMD targets.";
   }
 
-  // Compares one product of `input`'s rows, and checks that nothing beside the output is written.
   void check_product(DataType type, std::span<const std::byte> stored, std::size_t rows, std::size_t columns,
                      const std::vector<float>& input, const std::vector<float>& bias) {
-    const Matrix source(Tensor{"", type, {rows, columns}, stored});
-    PackedMatrix packed(source);
-    const PageBuffer memory(packed.bytes());
-    packed.data = memory.data();
-    packed.pack(source, 0, packed.panels());
-
-    const std::size_t tokens = input.size() / columns, stride = rows + 1;
-    std::vector<float> expected(tokens * stride, 42);
-    for (std::size_t t = 0; t < tokens; ++t) {
-      reference::multiply(type, stored.data(), bias, {&input[t * columns], columns}, {&expected[t * stride], rows});
-    }
+    SCOPED_TRACE(::testing::Message() << info(type).name << ' ' << rows << 'x' << columns);
+    const Matrix weights(Tensor{"", type, {rows, columns}, stored});
+    EXPECT_TRUE(packing_agrees(weights));
     for (const Kernels& kernels : tables) {
-      PackedInput view{nullptr, columns, is_quantized(type)};
-      std::vector<InputCell> cells(view.cells_for(tokens));
-      view.cells = cells.data();
-      for (std::size_t t = 0; t < tokens; ++t) kernels.pack_input(view, t, 0, &input[t * columns], columns);
-      std::vector<float> actual(tokens * stride, 42);
-      kernels.multiply({packed, bias.empty() ? nullptr : bias.data(), 0, packed.panels(), view.cells, tokens,
-                        actual.data(), stride});
-      EXPECT_EQ(differences(actual, expected), 0U)
-          << kernels.isa << ' ' << info(type).name << ' ' << rows << 'x' << columns << ", " << tokens << " tokens";
+      EXPECT_TRUE(input_agrees(kernels, is_quantized(type), input, columns)) << kernels.isa;
+      EXPECT_TRUE(product_agrees(kernels, weights, bias, input)) << kernels.isa;
     }
-
-    std::vector<float> row(columns), expected_row(columns);
-    packed.decode_row(rows - 1, row);
-    decode(type, &stored[(rows - 1) * source.row_bytes()], expected_row);
-    EXPECT_EQ(differences(row, expected_row), 0U) << info(type).name;
   }
 
   const std::vector<Kernels> tables = available_kernels();
@@ -59,11 +37,11 @@ class EveryInstructionSet : public ::testing::Test {
 
 TEST_F(EveryInstructionSet, MultipliesEveryTypeAndTokenCountOnAwkwardShapes) {
   for (const DataType type : {f32, f16, bf16, q8_0, q4_0, q6_k}) {
-    for (std::size_t tokens = 1; tokens <= kTokenGroup; ++tokens) {
+    for (std::size_t round = 0; round < 8; ++round) {
       for (const std::size_t rows : {1, 31, 32, 77}) {
         const std::size_t columns = (1 + random() % (is_quantized(type) ? 3 : 70)) * info(type).block_values;
-        check_product(type, testing::random_weights(random, type, rows, columns), rows, columns,
-                      random_floats(random, tokens * columns), random_floats(random, tokens % 2 * rows));
+        check_product(type, random_weights(random, type, rows, columns), rows, columns,
+                      random_floats(random, kTokenGroup * columns), random_floats(random, round % 2 * rows));
       }
     }
   }
@@ -88,7 +66,7 @@ TEST_F(EveryInstructionSet, MultipliesInputsOfAnyMagnitude) {
     for (const float size : {0.0F, 1e-44F, 1e-37F, 1e-30F, 1e29F}) {
       std::vector<float> input = random_floats(random, 64);
       for (float& x : input) x *= size;
-      check_product(type, testing::random_weights(random, type, 40, 64), 40, 64, input, {});
+      check_product(type, random_weights(random, type, 40, 64), 40, 64, input, {});
     }
   }
 }
@@ -97,79 +75,35 @@ TEST_F(EveryInstructionSet, NormalisesRotatesAndActivatesAtEveryWidth) {
   for (std::size_t width = 1; width < 70; ++width) {
     const std::vector<float> input = random_floats(random, 3 * width, width % 5 == 0 ? 100 : 2, 1);
     const std::vector<float> other = random_floats(random, input.size());
-    std::vector<float> expected(input.size());
-    const auto check = [&](const char* kernel, const auto& run) {
-      for (const Kernels& kernels : tables) {
-        std::vector<float> actual = input;
-        run(kernels, actual.data());
-        EXPECT_EQ(differences(actual, expected), 0U) << kernels.isa << ' ' << kernel << ", width " << width;
+    const std::vector<float> scale = random_floats(random, width), bias = random_floats(random, width % 2 * width);
+    const Rope rope{width, random_floats(random, width % 3 == 0 ? width / 3 : width / 2, 0.1F, 1)};
+    for (const Kernels& kernels : tables) {
+      SCOPED_TRACE(::testing::Message() << kernels.isa << ", width " << width);
+      for (const NormKind kind : {NormKind::rms, NormKind::layer}) {
+        EXPECT_TRUE(norm_agrees(kernels, {kind, 1e-6F, scale, bias}, input));
       }
-    };
-
-    for (const NormKind kind : {NormKind::rms, NormKind::layer}) {
-      const Norm op{kind, 1e-6F, random_floats(random, width), random_floats(random, width % 2 * width)};
-      reference::normalize(op, input, expected);
-      check("normalize", [&](const Kernels& kernels, float* row) { kernels.normalize(op, row, row, input.size()); });
+      EXPECT_TRUE(rope_agrees(kernels, rope, 1000, input));
+      for (const Activation kind : {Activation::silu, Activation::gelu_tanh}) {
+        EXPECT_TRUE(activation_agrees(kernels, kind, {}, input));
+        EXPECT_TRUE(activation_agrees(kernels, kind, other, input));
+      }
+      EXPECT_TRUE(add_agrees(kernels, input, other));
     }
-
-    Rope rope{width, random_floats(random, width % 3 == 0 ? width / 3 : width / 2, 0.1F, 1)};
-    const std::size_t pairs = rope.frequencies.size();
-    std::vector<float> rotations(2 * pairs);
-    for (std::size_t i = 0; i < pairs; ++i) {
-      const Rotation rotation = portable_rotation(1000 * rope.frequencies[i]);
-      rotations[i] = rotation.cosine;
-      rotations[pairs + i] = rotation.sine;
-    }
-    reference::rotate(rope, 1000, input, expected);
-    check("rotate",
-          [&](const Kernels& kernels, float* row) { kernels.rotate(rope, rotations.data(), row, row, input.size()); });
-
-    for (const Activation kind : {Activation::silu, Activation::gelu_tanh}) {
-      for (std::size_t i = 0; i < input.size(); ++i) expected[i] = reference::activate(kind, input[i]);
-      check("activate",
-            [&](const Kernels& kernels, float* row) { kernels.activate(kind, nullptr, row, input.size()); });
-      for (std::size_t i = 0; i < input.size(); ++i) expected[i] = reference::activate(kind, other[i]) * input[i];
-      check("gate",
-            [&](const Kernels& kernels, float* row) { kernels.activate(kind, other.data(), row, input.size()); });
-    }
-
-    for (std::size_t i = 0; i < input.size(); ++i) expected[i] = input[i] + other[i];
-    check("add", [&](const Kernels& kernels, float* row) { kernels.add(row, other.data(), row, input.size()); });
   }
 }
 
 TEST_F(EveryInstructionSet, AttendsAcrossTilesAndWindowsOverStaleNaNs) {
-  const auto scratch = std::make_unique<AttentionScratch>();
   for (int round = 0; round < 60; ++round) {
     const std::size_t width = 16 * (1 + random() % 16), length = 1 + random() % 300;
     const std::size_t count = 1 + random() % std::min(length, kMaxQueries);
-    const DataType type = round % 2 == 0 ? f16 : f32;
-    const Attention op{1, 1, width, round % 5 == 0 ? 9 : 0.2F, round % 3 == 0 ? 1 + random() % 200 : 0};
+    const Attention op{round % 4 == 0 ? 1 + random() % 8 : 1, 1, width, round % 5 == 0 ? 9 : 0.2F,
+                       round % 3 == 0 ? 1 + random() % 200 : 0};
     const std::vector<float> keys = random_floats(random, length * width), values = random_floats(random, keys.size());
-    const std::vector<float> inputs = random_floats(random, count * width);
-
-    std::vector<float> cached_keys = keys, cached_values = values, expected(inputs.size());
-    for (float& x : cached_keys) x = reference::round_for_cache(type, x);
-    for (float& x : cached_values) x = reference::round_for_cache(type, x);
-    std::vector<reference::CachedRow> history(length);
-    for (std::size_t i = 0; i < length; ++i) history[i] = {&cached_keys[i * width], &cached_values[i * width]};
-    for (std::size_t q = 0; q < count; ++q) {
-      reference::attend(op, {&inputs[q * width], width}, std::span(history).first(length - count + q + 1),
-                        {&expected[q * width], width});
-    }
-
-    std::vector<PageId> pages(pages_for(length));
-    std::iota(pages.rbegin(), pages.rend(), 0);
+    const std::vector<float> queries = random_floats(random, count * width);
+    const History history{round % 2 == 0 ? f16 : f32, width, keys, values};
     for (const Kernels& kernels : tables) {
-      const std::size_t page_bytes = 2 * kPageTokens * bytes_for(type, width);
-      std::vector<std::byte> pool(pages.size() * page_bytes, std::byte{0xFF});
-      const CachedHead head{pool.data(), page_bytes, pages.data(), type};
-      for (std::size_t i = 0; i < length; ++i) kernels.store(head, width, i, &keys[i * width], &values[i * width]);
-      std::vector<float> actual(inputs.size());
-      std::vector<Query> queries(count);
-      for (std::size_t q = 0; q < count; ++q) queries[q] = {&inputs[q * width], &actual[q * width], length - count + q};
-      kernels.attend(op, head, queries, *scratch);
-      EXPECT_EQ(differences(actual, expected), 0U) << kernels.isa << ", round " << round;
+      EXPECT_TRUE(store_agrees(kernels, history)) << kernels.isa << ", round " << round;
+      EXPECT_TRUE(attention_agrees(kernels, op, history, queries)) << kernels.isa << ", round " << round;
     }
   }
 }

@@ -1,4 +1,5 @@
 // Stands in for the CUDA back end in a build that found no nvcc.
+#include "backend/audit.h"
 #include "backend/backends.h"
 #include "base/error.h"
 
@@ -16,5 +17,9 @@ Gpu find_gpu() { refuse(); }
 GpuNeeds gpu_needs(const Program&, const Capacity&) { refuse(); }
 
 std::unique_ptr<Backend> make_cuda_backend(const Program&, Capacity, Taps) { refuse(); }
+
+Audit audit_gpu(const Program&) { refuse(); }
+
+Audit audit_gpu() { refuse(); }
 
 }  // namespace assay

@@ -1,0 +1,49 @@
+// Each function runs one kernel on the inputs that it is given, and says whether it gave the scalar code's bits and
+// wrote nothing beside them. A NaN never agrees. The audit and the kernels' tests differ only in their inputs.
+//
+// A kernel that reads another's output gets it from scalar code, so that a fault shows in one trial alone.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "backend/cpu/kernels.h"
+
+namespace assay::cpu {
+
+using FloatSpan = std::span<const float>;
+
+// Packs the weights into panels, and looks up every row again.
+bool packing_agrees(const Matrix& weights);
+
+// `input` holds some tokens of `columns` values.
+bool input_agrees(const Kernels& kernels, bool rounded, FloatSpan input, std::size_t columns);
+
+// `input` holds up to `kTokenGroup` tokens. Multiplies the first one, then the first two, and so on.
+bool product_agrees(const Kernels& kernels, const Matrix& weights, FloatSpan bias, FloatSpan input);
+
+// These run both in place and into another row.
+bool norm_agrees(const Kernels& kernels, const Norm& op, FloatSpan input);
+bool rope_agrees(const Kernels& kernels, const Rope& op, std::size_t position, FloatSpan input);
+bool add_agrees(const Kernels& kernels, FloatSpan left, FloatSpan right);
+
+// An empty `gate` is none.
+bool activation_agrees(const Kernels& kernels, Activation activation, FloatSpan gate, FloatSpan values);
+
+// One KV head's keys and values, from position 0 on. The rest of its last page holds NaNs.
+struct History {
+  DataType type;
+  std::size_t width;
+  FloatSpan keys;
+  FloatSpan values;
+
+  std::size_t length() const { return keys.size() / width; }
+};
+
+bool store_agrees(const Kernels& kernels, const History& history);
+
+// `queries` holds up to `kMaxQueries` heads: those of the history's last rows, with `op.heads / op.kv_heads` to a row.
+// Attends with them all, and with the last one, the last two and so on up to `kQueryGroup`.
+bool attention_agrees(const Kernels& kernels, const Attention& op, const History& history, FloatSpan queries);
+
+}  // namespace assay::cpu
