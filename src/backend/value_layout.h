@@ -20,6 +20,7 @@ struct ValueLayout {
   std::vector<ValueId> carried;  // The values that are written before that op and read from it on.
 };
 
-ValueLayout lay_out_values(const Program& program);
+// The first `ops_for_every_row` ops compute every row whatever they are, as taps need.
+ValueLayout lay_out_values(const Program& program, std::size_t ops_for_every_row = 0);
 
 }  // namespace assay

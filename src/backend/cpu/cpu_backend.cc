@@ -1,5 +1,6 @@
 // Compiles a Program into phases for the thread pool. Ops that work row by row are chained into one phase, so that a
-// row passes through them all while it is in the cache, with no barrier between them.
+// row passes through them all while it is in the cache, with no barrier between them. A tap ends a segment of
+// phases: the threads come back, and the tap is visited on the caller's.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 #include "backend/cpu/kv_pool.h"
 #include "backend/cpu/packed_weights.h"
 #include "backend/cpu/products.h"
+#include "backend/tap_schedule.h"
 #include "backend/value_layout.h"
 #include "base/error.h"
 #include "program/portable_math.h"
@@ -33,14 +35,15 @@ struct Rows {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(Program program, const Capacity& capacity, const Kernels& kernels, std::size_t threads)
+  CpuBackend(Program program, const Capacity& capacity, const Kernels& kernels, std::size_t threads, Taps taps)
       : pool_(threads),
         program_(std::move(program)),
         capacity_(capacity),
         kernels_(kernels),
         weights_(program_.weights, pool_),
         cache_(program_, capacity),
-        layout_(lay_out_values(program_)),
+        taps_(program_, std::move(taps)),
+        layout_(lay_out_values(program_, taps_.end())),
         values_(layout_.floats_per_row * capacity.rows * sizeof(float)),
         logits_(capacity.logit_rows * program_.vocabulary() * sizeof(float)),
         scratch_(threads) {
@@ -53,9 +56,10 @@ class CpuBackend final : public Backend {
 
     for (std::size_t index = 0; index < program_.ops.size(); ++index) {
       std::visit([&](const auto& op) { compile(op); }, program_.ops[index]);
+      if (!taps_.after(index).empty()) end_segment(taps_.after(index));
       if (index + 1 == layout_.first_output_only_op) keep_output_rows();
     }
-    end_row_chain();
+    end_segment({});
   }
 
   std::string description() const override {
@@ -69,12 +73,18 @@ class CpuBackend final : public Backend {
     for (const Batch::Span& span : batch.spans) {
       page_tables_.insert(page_tables_.end(), span.rows, &batch.pages[span.first_page]);
     }
-    pool_.run([this](Worker& worker) {
-      for (std::size_t index = 0; index < phases_.size(); ++index) {
-        const std::size_t rows = index < first_output_only_phase_ ? batch_->rows() : batch_->output_rows.size();
-        if (rows > 0) phases_[index](worker, rows);
+    for (const Segment& segment : segments_) {
+      pool_.run([this, &segment](Worker& worker) {
+        for (std::size_t index = segment.first_phase; index < segment.last_phase; ++index) {
+          const std::size_t rows = index < first_output_only_phase_ ? batch_->rows() : batch_->output_rows.size();
+          if (rows > 0) phases_[index](worker, rows);
+        }
+      });
+      for (const Tap& tap : segment.taps) {
+        const Rows value = rows_of(tap.value);
+        taps_.visit(tap, {value.data, batch.rows() * value.width});
       }
-    });
+    }
   }
 
   std::span<float> logits(std::size_t first, std::size_t count) override {
@@ -92,6 +102,13 @@ class CpuBackend final : public Backend {
   using RowStep = std::function<void(std::size_t row)>;
   using Phase = std::function<void(Worker&, std::size_t rows)>;
   enum InputBuffer { kFloatInput, kRoundedInput, kHiddenInput };
+
+  // The phases of one dispatch, and the taps that are visited after it.
+  struct Segment {
+    std::size_t first_phase;
+    std::size_t last_phase;
+    std::span<const Tap> taps;
+  };
 
   Rows rows_of(ValueId id) const {
     return {values_.data<float>() + layout_.offsets[id] * capacity_.rows, program_.values[id].width};
@@ -122,6 +139,11 @@ class CpuBackend final : public Backend {
   void add_phase(Phase phase) {
     end_row_chain();
     phases_.push_back(std::move(phase));
+  }
+
+  void end_segment(std::span<const Tap> taps) {
+    end_row_chain();
+    segments_.push_back({segments_.empty() ? 0 : segments_.back().last_phase, phases_.size(), taps});
   }
 
   // Packs the input once for each form that the projections need.
@@ -256,6 +278,7 @@ class CpuBackend final : public Backend {
   const Kernels kernels_;
   const PackedWeights weights_;
   const KvPool cache_;
+  TapSchedule taps_;
   const ValueLayout layout_;
 
   PageBuffer values_;
@@ -265,6 +288,7 @@ class CpuBackend final : public Backend {
   std::vector<AttentionScratch> scratch_;  // For each thread.
 
   std::vector<Phase> phases_;
+  std::vector<Segment> segments_;
   std::size_t first_output_only_phase_ = 0;
 
   // Used while compiling.
@@ -293,15 +317,15 @@ void check_instruction_set(const std::string& isa) {
   throw InputError("This machine cannot run --isa {}; choose one of {}.", isa, fmt::join(names, ", "));
 }
 
-std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options, Taps) {
+std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options, Taps taps) {
   const std::string isa = options.isa.empty() ? instruction_sets().front() : options.isa;
   check_instruction_set(isa);
-  if (isa == "scalar") return make_reference_backend(std::move(program), capacity);
+  if (isa == "scalar") return make_reference_backend(std::move(program), capacity, std::move(taps));
   validate(program);
   ensure(capacity.logit_rows <= capacity.rows, "a slice of logits is no larger than a batch");
   const std::vector<cpu::Kernels> tables = cpu::available_kernels();
   const cpu::Kernels& kernels = *std::ranges::find(tables, isa, &cpu::Kernels::isa);
-  return std::make_unique<cpu::CpuBackend>(std::move(program), capacity, kernels, options.threads);
+  return std::make_unique<cpu::CpuBackend>(std::move(program), capacity, kernels, options.threads, std::move(taps));
 }
 
 }  // namespace assay
