@@ -8,6 +8,7 @@ option(ASSAY_WERROR "Treat compiler warnings as errors" OFF)
 set(ASSAY_SANITIZE "" CACHE STRING "The value for -fsanitize=; such a build has one SIMD target")
 
 include(cmake/Compiler.cmake)
+include(cmake/Embed.cmake)
 include(cmake/Folder.cmake)
 
 find_package(Threads REQUIRED)
@@ -45,12 +46,13 @@ find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 assay_folder(hub PUBLIC assay_base PRIVATE CURL::libcurl OpenSSL::Crypto)
 assay_folder(text PUBLIC assay_format PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 assay_folder(engine HOT PUBLIC assay_program assay_text TESTS assay_backend)
-assay_folder(certify PUBLIC assay_engine PRIVATE SQLiteCpp TESTS assay_backend)
+assay_folder(certify PUBLIC assay_engine PRIVATE SQLiteCpp TESTS assay_backend assay_model)
 assay_folder(server PUBLIC assay_engine assay_certify TESTS assay_backend)
 target_include_directories(assay_server SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 assay_folder(cli PUBLIC assay_server assay_hub assay_model assay_cuda
              PRIVATE CLI11::CLI11 spdlog::spdlog tomlplusplus::tomlplusplus)
 target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
+assay_embed(assay_cli src/certify/transformers_trace.py)
 
 add_executable(assay src/cli/main.cc)
 target_link_libraries(assay PRIVATE assay_cli)

@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/json.h"
 #include "format/file_checks.h"
 #include "format/safetensors.h"
 
@@ -94,6 +93,12 @@ std::optional<std::vector<std::size_t>> extent_of(std::string_view tap, const Tr
 
 }  // namespace
 
+Json header_json(const TraceHeader& header) {
+  Json probes = Json::array();
+  for (const Probe& probe : header.probes) probes.push_back(probe_json(probe));
+  return {{"context", header.context}, {"probes", std::move(probes)}};
+}
+
 Trace::Trace(const std::filesystem::path& path) : path_(path) {
   Safetensors file = read_container(path);
   check_version(path, file.metadata);
@@ -125,12 +130,11 @@ void Trace::read(const TapPoint& point, std::size_t first_row, std::span<float> 
 
 TraceWriter::TraceWriter(const std::filesystem::path& path, const TraceHeader& header, std::span<const TapPoint> points)
     : file_(path) {
-  Json probes = Json::array();
-  for (const Probe& probe : header.probes) probes.push_back(probe_json(probe));
+  const Json stored = header_json(header);
   Json table{{"__metadata__",
               {{kVersionKey, std::to_string(kTraceVersion)},
-               {"context", to_json_text(header.context)},
-               {"probes", to_json_text(probes)}}}};
+               {"context", to_json_text(stored["context"])},
+               {"probes", to_json_text(stored["probes"])}}}};
   std::size_t end = 0;
   for (const TapPoint& point : points) {
     const std::vector<std::size_t> extent = extent_of(point.name.tap, header).value();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/token.h"
 #include "certify/tap_points.h"
 #include "format/tensor.h"
@@ -47,6 +48,9 @@ struct TraceHeader {
   TraceContext context;
   std::vector<Probe> probes;
 };
+
+// An object with `context` and `probes`, each as a trace stores it.
+Json header_json(const TraceHeader& header);
 
 class Trace {
  public:
