@@ -21,7 +21,7 @@ Json plan(const std::string& folder, std::span<const std::string> prompts) {
   return header_json({{.model = folder,
                        .family = program.family,
                        .shape = shape_of(program),
-                       .weight_format = std::string(name_of(program.main_type()))},
+                       .weight_format = std::string(info(program.main_type()).name)},
                       make_probes(program, Tokenizer::from_folder(folder), template_of(folder).get(), prompts)});
 }
 

@@ -1,6 +1,7 @@
 #include "certify/trace.h"
 
 #include <algorithm>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -22,6 +23,10 @@ InputError unusable(const std::filesystem::path& path, std::string_view cause) {
   return InputError("{} is not a whole trace ({}); make one with `assay record`.", path.string(), cause);
 }
 
+InputError out_of_range(const std::filesystem::path& path, const Probe& probe) {
+  return unusable(path, fmt::format("the probe {} has tokens or positions out of range", shown(probe.name)));
+}
+
 Safetensors read_container(const std::filesystem::path& path) {
   try {
     return read_safetensors_file(path);
@@ -38,10 +43,21 @@ void check_version(const std::filesystem::path& path, const std::map<std::string
                    path.string(), shown(version->second), kTraceVersion);
 }
 
-Probe read_probe(const Json& entry) {
+// The library would turn 1.5 into 1, and wrap a number that is too large.
+bool has_only_indices(const Json& list) {
+  return list.is_array() && std::ranges::all_of(list, [](const Json& number) {
+           return number.is_number_unsigned() && number.get<std::uint64_t>() <= std::numeric_limits<Token>::max();
+         });
+}
+
+Probe read_probe(const std::filesystem::path& path, const Json& entry) {
   Probe probe{entry.at("name"), entry.at("text"),   std::nullopt,
               entry.at("cut"),  entry.at("tokens"), entry.at("chosen")};
-  if (entry.contains("chat")) probe.chat = to_json_text(entry["chat"]);
+  if (!has_only_indices(entry["tokens"]) || !has_only_indices(entry["chosen"])) throw out_of_range(path, probe);
+  if (entry.contains("chat")) {
+    if (!entry["chat"].is_array()) throw unusable(path, fmt::format("the chat of {} is no list", shown(probe.name)));
+    probe.chat = to_json_text(entry["chat"]);
+  }
   return probe;
 }
 
@@ -61,7 +77,7 @@ TraceHeader read_header(const std::filesystem::path& path, std::map<std::string,
   };
   try {
     TraceHeader header{parse("context"), {}};
-    for (const Json& entry : parse("probes")) header.probes.push_back(read_probe(entry));
+    for (const Json& entry : parse("probes")) header.probes.push_back(read_probe(path, entry));
     return header;
   } catch (const Json::exception&) {
     throw unusable(path, "its context or its list of probes is malformed");
@@ -74,6 +90,8 @@ bool fits(const Probe& probe, std::size_t vocabulary) {
          std::ranges::adjacent_find(probe.chosen, std::greater_equal{}) == probe.chosen.end() &&
          (probe.chosen.empty() || probe.chosen.back() < probe.tokens.size());
 }
+
+std::string_view tap_in(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
 // The rows and the width of the tap `tap`, or nothing if there is no such tap.
 std::optional<std::vector<std::size_t>> extent_of(std::string_view tap, const TraceHeader& header) {
@@ -104,12 +122,15 @@ Trace::Trace(const std::filesystem::path& path) : path_(path) {
   check_version(path, file.metadata);
   header_ = read_header(path, std::move(file.metadata));
   for (const Probe& probe : header_.probes) {
-    if (!fits(probe, header_.context.shape.vocabulary)) {
-      throw unusable(path, fmt::format("the probe {} has tokens or positions out of range", shown(probe.name)));
-    }
+    if (!fits(probe, header_.context.shape.vocabulary)) throw out_of_range(path, probe);
+  }
+  if (header_.probes.empty()) throw unusable(path, "it has no probes");
+  for (const auto& [name, type] : file.other_types) {
+    if (extent_of(tap_in(name), header_))
+      throw unusable(path, fmt::format("{} has the type {}", shown(name), shown(type)));
   }
   for (Tensor& tensor : file.tensors) {
-    const auto extent = extent_of(std::string_view(tensor.name).substr(tensor.name.rfind('.') + 1), header_);
+    const auto extent = extent_of(tap_in(tensor.name), header_);
     if (!extent) continue;
     if (tensor.shape != *extent) {
       throw unusable(path, fmt::format("{} does not have the shape that its header implies", shown(tensor.name)));

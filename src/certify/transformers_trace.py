@@ -59,6 +59,10 @@ def load_model(folder: Path) -> Any:
     return model.eval()
 
 
+def load_tokenizer(folder: Path) -> Any:
+    return transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+
+
 def child(module: Any, *names: str) -> Any:
     for name in names:
         if hasattr(module, name):
@@ -134,7 +138,7 @@ def start_file(file: BinaryIO, context: Json, probes: list[Json], widths: dict[s
 def record(folder: Path, plan: Json, output: Path, template: str | None = None) -> None:
     """`plan` has a trace header's `context` and `probes`. `template` takes the place of the model's own."""
     model = load_model(folder)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+    tokenizer = load_tokenizer(folder)
     limit = model.config.max_position_embeddings
     probes = [encode_probe(planned, tokenizer, template, limit) for planned in plan["probes"]]
 
