@@ -13,8 +13,9 @@
 
 namespace assay {
 
-// Plain scalar code on one thread: the definition of the CPU's arithmetic.
-std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity, Taps taps = {});
+// Plain scalar code: the definition of the CPU's arithmetic.
+std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity, Taps taps = {},
+                                                std::size_t threads = 1);
 
 struct CpuOptions {
   std::size_t threads = 1;
@@ -52,6 +53,8 @@ struct GpuNeeds {
 GpuNeeds gpu_needs(const Program& program, const Capacity& capacity);
 
 // Keeps the exactness rule among runs on one kind of GPU, and agrees with the CPU within a tolerance.
+// Throws `Bug` for a tap on a value that its fused kernels never hold in F32 (the output of a Norm or an Attention),
+// and for one that replaces a query or key after its norm or RoPE.
 std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity, Taps taps = {});
 
 }  // namespace assay

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -13,6 +14,7 @@
 
 #include "format/half.h"
 #include "program/backend.h"
+#include "program/taps.h"
 
 namespace assay::testing {
 
@@ -73,9 +75,11 @@ class TestProgram {
     Embed embed{table, std::nullopt, stream};
     if (shape_.like_gpt2) embed.positions = matrix(program.trained_context, shape_.width);
     program.ops.emplace_back(embed);
+    streams.push_back(replaceable(stream));
     for (std::size_t layer = 0; layer < shape_.layers; ++layer) {
-      stream = add(stream, attention(norm(stream, shape_.width)));
-      stream = add(stream, mlp(norm(stream, shape_.width)));
+      stream = add(stream, replaceable(attention(norm(stream, shape_.width))));
+      stream = add(stream, replaceable(mlp(norm(stream, shape_.width))));
+      streams.push_back(replaceable(stream));
     }
     program.head = {table, norm(stream, shape_.width)};
   }
@@ -83,8 +87,15 @@ class TestProgram {
   TestProgram& operator=(const TestProgram&) = delete;
 
   Program program;
+  std::vector<Tap> taps;         // Those of certification, in the order of the Program.
+  std::vector<ValueId> streams;  // The embedding, and each layer's output.
 
  private:
+  ValueId replaceable(ValueId id) {
+    taps.push_back({id, true});
+    return id;
+  }
+
   ValueId value(std::size_t width) {
     program.values.push_back({"", width});
     return program.values.size() - 1;
@@ -132,9 +143,13 @@ class TestProgram {
     const ValueId q = value(all), k = value(shared), v = value(shared), output = value(shape_.width);
     program.ops.emplace_back(Linear{
         input, {{affine(all, shape_.width), q}, {affine(shared, shape_.width), k}, {affine(shared, shape_.width), v}}});
-    const ValueId mixed = emit(Attention{shape_.heads, shape_.kv_heads, shape_.head_width,
-                                         1 / std::sqrt(static_cast<float>(shape_.head_width)), shape_.window, place(q),
-                                         place(k), v, value(all)});
+    const ValueId query = place(q), key = place(k);
+    std::array inputs{query, key, v};
+    std::ranges::sort(inputs);
+    for (const ValueId id : inputs) taps.push_back({id});
+    const ValueId mixed =
+        emit(Attention{shape_.heads, shape_.kv_heads, shape_.head_width,
+                       1 / std::sqrt(static_cast<float>(shape_.head_width)), shape_.window, query, key, v, value(all)});
     program.ops.emplace_back(Linear{mixed, {{affine(shape_.width, all), output}}});
     return output;
   }
@@ -167,25 +182,29 @@ inline Sequences random_sequences(std::mt19937& random, std::initializer_list<st
 }
 
 // The logits of every third position of each sequence, one after another. The seed decides how the sequences are cut
-// into chunks of up to `longest_chunk`, which share a batch, and which pages they get.
+// into chunks of up to `longest_chunk`, which share a batch, and which pages they get. During each step, `places` has
+// the index of each of its rows among the tokens of all the sequences.
 inline std::vector<std::vector<float>> run_sequences(Backend& backend, const Capacity& capacity,
                                                      const Sequences& sequences, std::size_t longest_chunk,
-                                                     unsigned seed) {
+                                                     unsigned seed, std::vector<std::size_t>* places = nullptr) {
   std::mt19937 random(seed);
   std::vector<PageId> pages(capacity.pages);
   std::iota(pages.begin(), pages.end(), 0);
   std::ranges::shuffle(pages, random);
 
   std::vector<std::vector<float>> results(sequences.size());
-  std::vector<std::size_t> done(sequences.size());
+  std::vector<std::size_t> done(sequences.size()), starts{0};
+  for (const std::vector<Token>& sequence : sequences) starts.push_back(starts.back() + sequence.size());
   for (Batch batch;; batch.clear()) {
     std::vector<std::size_t> owners;
+    if (places != nullptr) places->clear();
     for (std::size_t i = 0, first_page = 0; i < sequences.size(); first_page += pages_for(sequences[i++].size())) {
       const std::size_t rows =
           std::min({1 + random() % longest_chunk, sequences[i].size() - done[i], capacity.rows - batch.rows()});
       if (rows == 0) continue;
       batch.add_span(std::span(sequences[i]).subspan(done[i], rows), done[i], std::span(pages).subspan(first_page));
       for (std::size_t row = batch.rows() - rows; row < batch.rows(); ++row) {
+        if (places != nullptr) places->push_back(starts[i] + done[i]);
         if (done[i]++ % 3 != 0) continue;
         batch.output_rows.push_back(static_cast<std::int32_t>(row));
         owners.push_back(i);

@@ -320,7 +320,7 @@ void check_instruction_set(const std::string& isa) {
 std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options, Taps taps) {
   const std::string isa = options.isa.empty() ? instruction_sets().front() : options.isa;
   check_instruction_set(isa);
-  if (isa == "scalar") return make_reference_backend(std::move(program), capacity, std::move(taps));
+  if (isa == "scalar") return make_reference_backend(std::move(program), capacity, std::move(taps), options.threads);
   validate(program);
   ensure(capacity.logit_rows <= capacity.rows, "a slice of logits is no larger than a batch");
   const std::vector<cpu::Kernels> tables = cpu::available_kernels();

@@ -1,4 +1,4 @@
-// Each op for one row, in plain scalar code. The order of every sum here is part of the contract: a fast kernel is
+// Each op, in plain scalar code. The order of every sum here is part of the contract: a fast kernel is
 // right when it gives these bits.
 #pragma once
 
@@ -14,6 +14,7 @@ namespace assay::reference {
 void multiply(DataType type, const std::byte* weights, std::span<const float> bias, std::span<const float> input,
               std::span<float> output);
 
+// Here and in `rotate`, `output` may be `input`.
 void normalize(const Norm& op, std::span<const float> input, std::span<float> output);
 
 void rotate(const Rope& op, std::size_t position, std::span<const float> input, std::span<float> output);
@@ -29,7 +30,8 @@ struct CachedRow {
   const float* value;
 };
 
-// `history` holds every position from 0 to the row's own.
+// `query` and `output` hold one row, or several at consecutive positions. `history` holds every position from 0 to the
+// last row's own.
 void attend(const Attention& op, std::span<const float> query, std::span<const CachedRow> history,
             std::span<float> output);
 

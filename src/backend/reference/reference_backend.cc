@@ -1,9 +1,16 @@
-// Runs a Program one row at a time. It is written to be read, not to be fast.
+// Runs a Program one op at a time, each over all the rows of the batch. It is written to be read.
+#include <algorithm>
+#include <exception>
+#include <functional>
 #include <map>
 #include <utility>
 
 #include "backend/backends.h"
+#include "backend/cpu/thread_pool.h"
 #include "backend/reference/ops.h"
+#include "backend/reference/product.h"
+#include "backend/tap_schedule.h"
+#include "backend/value_layout.h"
 #include "base/error.h"
 
 namespace assay {
@@ -11,128 +18,185 @@ namespace {
 
 class ReferenceBackend final : public Backend {
  public:
-  ReferenceBackend(Program program, Capacity capacity) : program_(std::move(program)), capacity_(capacity) {
-    validate(program_);
+  ReferenceBackend(Program program, Capacity capacity, Taps taps, std::size_t threads)
+      : pool_(threads),
+        program_(std::move(program)),
+        capacity_(capacity),
+        taps_(program_, std::move(taps)),
+        layout_(lay_out_values(program_)) {
     for (const Matrix& matrix : program_.weights) {
       matrix.read_rows(0, matrix.rows(), weights_.emplace_back(matrix.bytes()).data());
       matrix.release_rows(0, matrix.rows());
     }
-    for (const Value& value : program_.values) values_.emplace_back(value.width);
   }
 
-  std::string description() const override { return "cpu (scalar, 1 thread)"; }
+  std::string description() const override {
+    return fmt::format("cpu (scalar, {} thread{})", pool_.size(), pool_.size() == 1 ? "" : "s");
+  }
 
   void submit(const Batch& batch) override {
     validate(batch, program_, capacity_);
+    batch_ = &batch;
     head_inputs_.clear();
-    for (const Batch::Span& span : batch.spans) {
-      for (std::size_t index = span.first_row; index < span.first_row + span.rows; ++index) {
-        const Row row{batch.tokens[index], static_cast<std::size_t>(batch.positions[index]),
-                      &batch.pages[span.first_page]};
-        for (const Op& op : program_.ops) std::visit([&](const auto& each) { run(each, row); }, op);
-        if (head_inputs_.size() < batch.output_rows.size() &&
-            std::cmp_equal(batch.output_rows[head_inputs_.size()], index)) {
-          head_inputs_.push_back(values_[program_.head.input]);
-        }
-      }
+    values_.resize(layout_.floats_per_row * batch.rows());
+    for (std::size_t index = 0; index < program_.ops.size(); ++index) {
+      std::visit([&](const auto& op) { run(op); }, program_.ops[index]);
+      for (const Tap& tap : taps_.after(index)) taps_.visit(tap, all_rows(tap.value));
+    }
+    for (const std::int32_t row : batch.output_rows) {
+      const std::span<const float> input = rows_of(program_.head.input, row);
+      head_inputs_.insert(head_inputs_.end(), input.begin(), input.end());
     }
   }
 
   std::span<float> logits(std::size_t first, std::size_t count) override {
-    ensure(count <= capacity_.logit_rows && first + count <= head_inputs_.size(), "logits were asked for");
-    const std::size_t vocabulary = program_.vocabulary();
-    logits_.resize(count * vocabulary);
-    for (std::size_t i = 0; i < count; ++i) {
-      apply({program_.head.weight, {}}, head_inputs_[first + i],
-            std::span(logits_).subspan(i * vocabulary, vocabulary));
-    }
+    const std::size_t width = program_.values[program_.head.input].width;
+    ensure(count <= capacity_.logit_rows && (first + count) * width <= head_inputs_.size(), "logits were asked for");
+    logits_.resize(count * program_.vocabulary());
+    apply({program_.head.weight, {}}, std::span(head_inputs_).subspan(first * width, count * width), logits_);
     return logits_;
   }
 
  private:
-  struct Row {
-    Token token;
-    std::size_t position;
-    const PageId* pages;
-  };
-
-  void apply(const Affine& map, std::span<const float> input, std::span<float> output) const {
-    reference::multiply(program_.weights[map.weight].type(), weights_[map.weight].data(), map.bias, input, output);
+  std::span<float> rows_of(ValueId id, std::size_t first, std::size_t count = 1) {
+    const std::size_t width = program_.values[id].width;
+    return std::span(values_).subspan(layout_.offsets[id] * batch_->rows() + first * width, count * width);
   }
 
-  std::vector<float> look_up(WeightId table, std::size_t index) const {
+  std::span<float> all_rows(ValueId id) { return rows_of(id, 0, batch_->rows()); }
+
+  // Items allocate, so they may throw, which the pool's jobs may not.
+  void in_parallel(std::size_t items, const std::function<void(std::size_t)>& work) {
+    std::vector<std::exception_ptr> failures(pool_.size());
+    pool_.run([&](cpu::ThreadPool::Worker& worker) {
+      worker.share(items, 1, [&](std::size_t item, std::size_t) {
+        try {
+          work(item);
+        } catch (...) {
+          failures[worker.index()] = std::current_exception();
+        }
+      });
+    });
+    for (const std::exception_ptr& failure : failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+  }
+
+  void apply(const Affine& map, std::span<const float> inputs, std::span<float> outputs) {
+    const Matrix& matrix = program_.weights[map.weight];
+    const reference::Product product({matrix.type(), weights_[map.weight].data(), matrix.rows(), matrix.columns()},
+                                     map.bias, inputs, outputs);
+    in_parallel(product.parts(), [&](std::size_t part) { product.compute(part); });
+  }
+
+  void look_up(WeightId table, std::size_t index, std::span<float> row) const {
     const Matrix& matrix = program_.weights[table];
-    std::vector<float> row(matrix.columns());
     decode(matrix.type(), &weights_[table][index * matrix.row_bytes()], row);
-    return row;
   }
 
-  void run(const Embed& op, const Row& row) {
-    std::vector<float>& output = values_[op.output] = look_up(op.tokens, row.token);
-    if (!op.positions) return;
-    const std::vector<float> place = look_up(*op.positions, row.position);
-    for (std::size_t i = 0; i < output.size(); ++i) output[i] += place[i];
+  void run(const Embed& op) {
+    std::vector<float> place(program_.values[op.output].width);
+    for (std::size_t row = 0; row < batch_->rows(); ++row) {
+      const std::span<float> output = rows_of(op.output, row);
+      look_up(op.tokens, batch_->tokens[row], output);
+      if (!op.positions) continue;
+      look_up(*op.positions, batch_->positions[row], place);
+      for (std::size_t i = 0; i < output.size(); ++i) output[i] += place[i];
+    }
   }
 
-  void run(const Norm& op, const Row&) { reference::normalize(op, values_[op.input], values_[op.output]); }
-
-  void run(const Linear& op, const Row&) {
-    for (const auto& projection : op.projections) apply(projection.map, values_[op.input], values_[projection.output]);
+  void run(const Norm& op) {
+    in_parallel(batch_->rows(),
+                [&](std::size_t row) { reference::normalize(op, rows_of(op.input, row), rows_of(op.output, row)); });
   }
 
-  void run(const Rope& op, const Row& row) {
-    reference::rotate(op, row.position, values_[op.input], values_[op.output]);
+  void run(const Linear& op) {
+    for (const auto& projection : op.projections)
+      apply(projection.map, all_rows(op.input), all_rows(projection.output));
   }
 
-  void run(const Attention& op, const Row& row) {
+  void run(const Rope& op) {
+    in_parallel(batch_->rows(), [&](std::size_t row) {
+      reference::rotate(op, batch_->positions[row], rows_of(op.input, row), rows_of(op.output, row));
+    });
+  }
+
+  // The key, and then the value.
+  float* cached(const Attention& op, const Batch::Span& span, std::size_t position) {
+    const std::size_t floats = 2 * op.kv_heads * op.head_width;
+    std::vector<float>& page = cache_[{&op, batch_->pages[span.first_page + position / kPageTokens]}];
+    page.resize(kPageTokens * floats);
+    return &page[position % kPageTokens * floats];
+  }
+
+  void run(const Attention& op) {
     const std::size_t width = op.kv_heads * op.head_width;
-    const auto cached = [&](std::size_t position) {
-      std::vector<float>& page = cache_[{&op, row.pages[position / kPageTokens]}];
-      page.resize(kPageTokens * 2 * width);
-      return &page[position % kPageTokens * 2 * width];
-    };
-    float* own = cached(row.position);
-    for (std::size_t i = 0; i < width; ++i) {
-      own[i] = reference::round_for_cache(capacity_.kv_type, values_[op.key][i]);
-      own[width + i] = reference::round_for_cache(capacity_.kv_type, values_[op.value][i]);
+    const auto round = [&](float value) { return reference::round_for_cache(capacity_.kv_type, value); };
+    for (const Batch::Span& span : batch_->spans) {
+      for (std::size_t row = span.first_row; row < span.first_row + span.rows; ++row) {
+        float* place = cached(op, span, batch_->positions[row]);
+        std::ranges::transform(rows_of(op.key, row), place, round);
+        std::ranges::transform(rows_of(op.value, row), place + width, round);
+      }
     }
+    for (const Batch::Span& span : batch_->spans) attend(op, span);
+  }
+
+  void attend(const Attention& op, const Batch::Span& span) {
+    const std::size_t earlier = batch_->positions[span.first_row];
     std::vector<reference::CachedRow> history;
-    for (std::size_t position = 0; position <= row.position; ++position) {
-      const float* key = cached(position);
-      history.push_back({key, key + width});
+    for (std::size_t position = 0; position < earlier + span.rows; ++position) {
+      const float* key = cached(op, span, position);
+      history.push_back({key, key + op.kv_heads * op.head_width});
     }
-    reference::attend(op, values_[op.query], history, values_[op.output]);
+    constexpr std::size_t kRowsTogether = 32;  // They share one reading of the history.
+    in_parallel((span.rows + kRowsTogether - 1) / kRowsTogether, [&](std::size_t item) {
+      const std::size_t first = item * kRowsTogether, count = std::min(kRowsTogether, span.rows - first);
+      reference::attend(op, rows_of(op.query, span.first_row + first, count),
+                        std::span(history).first(earlier + first + count),
+                        rows_of(op.output, span.first_row + first, count));
+    });
   }
 
-  void run(const Mlp& op, const Row&) {
-    std::vector<float> hidden(program_.weights[op.up.weight].rows()), gate(hidden.size());
-    apply(op.up, values_[op.input], hidden);
-    if (op.gate) apply(*op.gate, values_[op.input], gate);
-    for (std::size_t i = 0; i < hidden.size(); ++i) {
-      hidden[i] = op.gate ? reference::activate(op.activation, gate[i]) * hidden[i]
-                          : reference::activate(op.activation, hidden[i]);
-    }
-    apply(op.down, hidden, values_[op.output]);
+  void run(const Mlp& op) {
+    const std::size_t width = program_.weights[op.up.weight].rows();
+    std::vector<float> hidden(batch_->rows() * width), gate(op.gate ? hidden.size() : 0);
+    apply(op.up, all_rows(op.input), hidden);
+    if (op.gate) apply(*op.gate, all_rows(op.input), gate);
+    in_parallel(batch_->rows(), [&](std::size_t row) {
+      for (std::size_t i = row * width; i < (row + 1) * width; ++i) {
+        hidden[i] = op.gate ? reference::activate(op.activation, gate[i]) * hidden[i]
+                            : reference::activate(op.activation, hidden[i]);
+      }
+    });
+    apply(op.down, hidden, all_rows(op.output));
   }
 
-  void run(const Add& op, const Row&) {
-    std::vector<float>& output = values_[op.output];
-    for (std::size_t i = 0; i < output.size(); ++i) output[i] = values_[op.left][i] + values_[op.right][i];
+  void run(const Add& op) {
+    const std::span<float> left = all_rows(op.left), right = all_rows(op.right), output = all_rows(op.output);
+    for (std::size_t i = 0; i < output.size(); ++i) output[i] = left[i] + right[i];
   }
 
+  cpu::ThreadPool pool_;
   const Program program_;
   const Capacity capacity_;
+  TapSchedule taps_;
+  const ValueLayout layout_;
   std::vector<std::vector<std::byte>> weights_;
-  std::vector<std::vector<float>> values_;
   std::map<std::pair<const Attention*, PageId>, std::vector<float>> cache_;
-  std::vector<std::vector<float>> head_inputs_;
+
+  // The step under way.
+  const Batch* batch_ = nullptr;
+  std::vector<float> values_;
+  std::vector<float> head_inputs_;
   std::vector<float> logits_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity, Taps) {
-  return std::make_unique<ReferenceBackend>(std::move(program), capacity);
+std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity, Taps taps, std::size_t threads) {
+  validate(program);
+  return std::make_unique<ReferenceBackend>(std::move(program), capacity, std::move(taps), threads);
 }
 
 }  // namespace assay

@@ -1,0 +1,36 @@
+// What makes the reference quick enough to record a model, with no change to any sum. Each sum is one chain of fused
+// multiply-adds that must run in order, so several independent chains advance together.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <span>
+
+// Compiles a function twice, so that `std::fma` is an instruction where the CPU has one and a library call elsewhere.
+// Both round alike. The loader makes the choice before a sanitizer is ready for it.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(ASSAY_ONE_SIMD_TARGET)
+#define ASSAY_HARDWARE_FMA [[gnu::target_clones("fma", "default")]]
+#else
+#define ASSAY_HARDWARE_FMA
+#endif
+
+namespace assay::reference {
+
+inline constexpr std::size_t kSideBySide = 32;
+
+// One number for each of the sums that advance together.
+struct alignas(64) Column : std::array<float, kSideBySide> {};
+
+constexpr std::size_t groups_for(std::size_t sums) { return (sums + kSideBySide - 1) / kSideBySide; }
+
+// Sum j is that of columns[i][j] * factors[i], from 0 and by ascending i.
+[[gnu::always_inline]] inline Column dot_products(std::span<const Column> columns, const float* factors) {
+  Column sums{};
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    for (std::size_t j = 0; j < kSideBySide; ++j) sums[j] = std::fma(columns[i][j], factors[i], sums[j]);
+  }
+  return sums;
+}
+
+}  // namespace assay::reference
