@@ -14,6 +14,23 @@ GPT2 = "openai-community/gpt2"
 os.environ["ASSAY_DEVICE"] = "cpu"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_data_folder(tmp_path_factory):
+    """Keeps the fixtures that outlive a test away from the user's own vault."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        patch.delenv("ASSAY_VAULT", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def data_folder(tmp_path_factory, monkeypatch):
+    """Each test starts without a vault. The usual one is `data_folder / "assay"`."""
+    folder = tmp_path_factory.mktemp("data")
+    monkeypatch.setenv("XDG_DATA_HOME", str(folder))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def programs():
     """The folder with `assay` and the `*_tool` programs."""

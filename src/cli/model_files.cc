@@ -1,9 +1,12 @@
 #include "cli/model_files.h"
 
+#include <bit>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/error.h"
+#include "base/file.h"
+#include "base/hash.h"
 
 namespace assay {
 namespace {
@@ -54,6 +57,55 @@ GenerationConfig read_generation_config(const GgufFile& file) {
   return {sampling, {}};
 }
 
+// Vaults store the digests below: a change to how one is made orphans users' verdicts.
+Digest tokenizer_digest(const std::filesystem::path& folder) {
+  HashChain chain;
+  for (const std::string_view name : {"tokenizer.json", "tokenizer_config.json"}) {
+    if (std::filesystem::exists(folder / name)) chain.add(name).add(MappedFile(folder / name).bytes());
+  }
+  return chain.digest();
+}
+
+Digest tokenizer_digest(const GgufFile& file) {
+  HashChain chain;
+  for (const std::string_view key : file.keys()) {
+    if (!key.starts_with("tokenizer.ggml.")) continue;
+    chain.add(key);
+    const GgufFile::Kind kind = file.kind(key);
+    if (kind == GgufFile::Kind::text) {
+      chain.add(file.text(key));
+    } else if (kind == GgufFile::Kind::flag) {
+      chain.add(file.flag(key));
+    } else if (kind == GgufFile::Kind::number) {
+      chain.add(std::bit_cast<std::uint64_t>(file.number(key)));
+    } else if (key.ends_with(".tokens") || key.ends_with(".merges")) {
+      for (const std::string_view text : file.texts(key)) chain.add(text);
+    } else if (key.ends_with(".token_type")) {
+      for (const std::int64_t type : file.integers(key)) chain.add(type);
+    } else if (key.ends_with(".scores")) {
+      chain.add(file.numbers(key));
+    }
+  }
+  return chain.digest();
+}
+
+// Jinja reads every kind of line end alike.
+std::string with_line_feeds(std::string_view text) {
+  std::string result;
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    if (!text.substr(index).starts_with("\r\n")) result += text[index] == '\r' ? '\n' : text[index];
+  }
+  return result;
+}
+
+Digest template_digest(const TemplateSource& source) {
+  return HashChain()
+      .add(with_line_feeds(source.text.value_or("")))
+      .add(with_line_feeds(source.tool_text.value_or("")))
+      .add(source.variables ? to_json_text(*source.variables) : "{}")
+      .digest();
+}
+
 }  // namespace
 
 ModelFiles::ModelFiles(ResolvedModel resolved) : resolved_(std::move(resolved)) {
@@ -70,6 +122,12 @@ Tokenizer ModelFiles::tokenizer() const {
 
 TemplateSource ModelFiles::template_source() const {
   return gguf_ ? TemplateSource::from_gguf(*gguf_) : TemplateSource::from_folder(resolved_.path);
+}
+
+VerdictKey ModelFiles::verdict_key(const Fingerprint& fingerprint, const TemplateSource& chat_template) const {
+  const Digest tokenizer = gguf_ ? tokenizer_digest(*gguf_) : tokenizer_digest(resolved_.path);
+  release_header();
+  return {fingerprint.text(), tokenizer.hex(), template_digest(chat_template).hex()};
 }
 
 void ModelFiles::release_header() const {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "certify/fingerprint.h"
+#include "certify/vault.h"
 #include "engine/request.h"
 #include "format/gguf.h"
 #include "hub/hub.h"
@@ -25,10 +27,14 @@ class ModelFiles {
   explicit ModelFiles(ResolvedModel resolved);
 
   const std::string& name() const { return resolved_.name; }
+  const std::filesystem::path& path() const { return resolved_.path; }
   Model model(const LoadOptions& options) const;
   Tokenizer tokenizer() const;
   TemplateSource template_source() const;
   GenerationConfig generation_config() const;
+
+  // Names the model as it runs, with its tokenizer and the template in use. Neither a name nor a path counts.
+  VerdictKey verdict_key(const Fingerprint& fingerprint, const TemplateSource& chat_template) const;
 
   // Takes what the calls above have read out of resident memory.
   void release_header() const;
