@@ -60,7 +60,8 @@ def load_model(folder: Path) -> Any:
 
 
 def load_tokenizer(folder: Path) -> Any:
-    return transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+    """tokenizer.json as it stands. `AutoTokenizer` would put a family's usual word splitting in place of the file's."""
+    return transformers.PreTrainedTokenizerFast.from_pretrained(folder, local_files_only=True)
 
 
 def child(module: Any, *names: str) -> Any:
