@@ -12,6 +12,16 @@ constexpr std::array kShades{0.01, 0.1, 0.25, 0.5, 0.75, 1.0};
 // The gap between numbered layers.
 std::size_t label_step(std::size_t layers) { return layers <= 8 ? 1 : layers <= 50 ? 5 : 10; }
 
+// Where layers are columns, the minor labels are hidden. So are those that the guilty layer's would overlap.
+Markup layer_label(const Certificate& certificate, std::size_t layer, std::size_t layers) {
+  std::string_view look = layer % label_step(layers) == 0 ? "major" : "minor";
+  if (const auto& fault = certificate.first_failure; fault && fault->place.layer) {
+    const std::size_t distance = std::max(layer, *fault->place.layer) - std::min(layer, *fault->place.layer);
+    if (distance <= layers / 24) look = distance == 0 ? "guilty" : "minor";
+  }
+  return markup(R"(<b class="{}">{}</b>)", look, layer);
+}
+
 Markup hover_text(const TapResult& result) {
   if (result.bit_equal && !result.fault) return markup("{}: bit-equal", result.name.text());
   Markup text = markup(
@@ -54,46 +64,49 @@ Markup legend() {
   return markup("<ul class=\"legend\">{}</ul>\n", items);
 }
 
-// Heights in pixels from the top. Zero and the figures that are not finite have no logarithm, so each gets a line of
+// Places in pixels from the top. Zero and the figures that are not finite have no logarithm, so each gets a line of
 // its own, below and above the decades.
 class LogAxis {
  public:
-  static constexpr double kHeight = 220;
-
   explicit LogAxis(const std::vector<Drift>& drift) {
     std::vector<double> exponents;
     for (const Drift& point : drift) {
       if (!std::isfinite(point.error)) {
         top_ = kApart;
       } else if (point.error <= 0) {
-        bottom_ = kHeight - kApart;
+        has_zero_ = true;
       } else {
         exponents.push_back(std::log10(point.error));
       }
     }
-    if (exponents.empty()) return;
+    if (exponents.empty()) {
+      height_ = kApart;
+      return;
+    }
     lowest_ = static_cast<int>(std::floor(std::ranges::min(exponents)));
     highest_ = std::max(static_cast<int>(std::ceil(std::ranges::max(exponents))), lowest_ + 1);
   }
 
-  double height_of(double error) const {
+  double height() const { return height_; }
+
+  double y_of(double error) const {
     if (!std::isfinite(error)) return 0;
-    return error <= 0 ? kHeight : height_of_decade(std::log10(error));
+    return error <= 0 ? height_ : y_of_decade(std::log10(error));
   }
 
   Markup grid() const {
     Markup lines;
-    const auto add = [&](double height, const std::string& label) {
+    const auto add = [&](double y, const std::string& label) {
       lines += markup(R"(<line class="grid" x1="-28" x2="100%" y1="{0:.1f}" y2="{0:.1f}"/>)"
                       R"(<text x="-34" y="{0:.1f}" dy="4" text-anchor="end">{1}</text>)",
-                      height, label);
+                      y, label);
     };
     if (top_ > 0) add(0, "NaN, ∞");
-    if (bottom_ < kHeight) add(kHeight, "0");
+    if (has_zero_) add(height_, "0");
     if (highest_ == lowest_) return lines;
     const int step = (highest_ - lowest_) / 8 + 1;
     for (int decade = highest_; decade >= lowest_; decade -= step) {
-      add(height_of_decade(decade), decade == 0 ? "1" : fmt::format("1e{}", decade));
+      add(y_of_decade(decade), decade == 0 ? "1" : fmt::format("1e{}", decade));
     }
     return lines;
   }
@@ -101,12 +114,13 @@ class LogAxis {
  private:
   static constexpr double kApart = 30;
 
-  double height_of_decade(double decade) const {
-    return std::lerp(bottom_, top_, (decade - lowest_) / (highest_ - lowest_));
+  double y_of_decade(double decade) const {
+    return std::lerp(has_zero_ ? height_ - kApart : height_, top_, (decade - lowest_) / (highest_ - lowest_));
   }
 
+  double height_ = 220;
   double top_ = 0;
-  double bottom_ = kHeight;
+  bool has_zero_ = false;
   int lowest_ = 0;  // Equal to `highest_` when no figure has a logarithm.
   int highest_ = 0;
 };
@@ -127,8 +141,7 @@ double tolerance_used(const TapResult& result) {
 
 std::string display_share(double share) {
   if (!std::isfinite(share)) return display_figure(share);
-  if (share >= 1000) return ">999x";
-  if (share >= 10) return fmt::format("{:.0f}x", share);
+  if (share > 9.99) return ">999%";
   return share > 0 && share < 0.01 ? "<1%" : fmt::format("{:.0f}%", share * 100);
 }
 
@@ -146,9 +159,7 @@ Markup heat_map(const Certificate& certificate) {
       cells += cell({layer, std::string(kLayerTaps[column])}, result,
                     has_figure ? display_share(tolerance_used(*result)) : "");
     }
-    const bool guilty = certificate.first_failure && certificate.first_failure->place.layer == layer;
-    const std::string_view look = guilty ? "guilty" : layer % label_step(rows.size()) == 0 ? "" : "minor";
-    layers += markup("<div class=\"layer\"><b class=\"{}\">{}</b>{}</div>\n", look, layer, cells);
+    layers += markup("<div class=\"layer\">{}{}</div>\n", layer_label(certificate, layer, rows.size()), cells);
   }
   return markup(R"(<div class="map"><div class="names"><b>layer</b>{}</div>{}<div class="layers">{}</div>{}</div>{})",
                 names, end_cell(certificate, "embedding"), layers, end_cell(certificate, "logits"), legend());
@@ -165,29 +176,29 @@ Markup drift_curve(const Certificate& certificate) {
   Markup drawing = axis.grid();
   for (std::size_t layer = 0; layer < layers; layer += label_step(layers)) {
     drawing +=
-        markup(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", across(layer), LogAxis::kHeight + 20, layer);
+        markup(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", across(layer), axis.height() + 20, layer);
   }
   if (const auto& fault = certificate.first_failure; fault && fault->place.layer) {
     drawing += markup(R"(<line class="guilty" x1="{0}" x2="{0}" y1="-8" y2="{1}"/>)"
                       R"(<text class="guilty" x="{0}" y="-13" text-anchor="{2}">first failure</text>)",
-                      across(fault->place.layer), LogAxis::kHeight, *fault->place.layer * 2 < layers ? "start" : "end");
+                      across(fault->place.layer), axis.height(), *fault->place.layer * 2 < layers ? "start" : "end");
   }
   Markup points;
   const Drift* last = nullptr;
   for (const Drift& point : certificate.drift) {
     const std::string x = across(point.name.layer);
-    const double y = axis.height_of(point.error);
+    const double y = axis.y_of(point.error);
     const bool finite = std::isfinite(point.error);
     if (last != nullptr && finite) {
       drawing += markup(R"(<line class="curve" x1="{}" y1="{:.1f}" x2="{}" y2="{:.1f}"/>)", across(last->name.layer),
-                        axis.height_of(last->error), x, y);
+                        axis.y_of(last->error), x, y);
     }
     points += markup("<circle class=\"{}\" cx=\"{}\" cy=\"{:.1f}\" r=\"3\"><title>{}: {}</title></circle>\n",
                      finite ? "point" : "lost", x, y, point.name.text(), display_figure(point.error));
     last = finite ? &point : nullptr;
   }
   return markup(R"(<div class="drift"><svg role="img" aria-label="Drift by layer" height="{}">{}{}</svg></div>)",
-                LogAxis::kHeight, drawing, points);
+                axis.height(), drawing, points);
 }
 
 }  // namespace assay

@@ -15,7 +15,7 @@ Markup drift_curve(const Certificate& certificate);
 // The largest of a tap's three figures, each as a share of its tolerance. NaN if any is.
 double tolerance_used(const TapResult& result);
 
-// "42%", "<1%", "12x" and so on.
+// "42%", or at the ends "<1%" and ">999%".
 std::string display_share(double share);
 
 }  // namespace assay

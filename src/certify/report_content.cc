@@ -164,14 +164,10 @@ std::string summary_of(const std::vector<TapName>& names) {
 std::string grounds_of_verdict(const Certificate& certificate) {
   if (certificate.passed()) {
     const auto equal = std::ranges::count_if(certificate.taps, &TapResult::bit_equal);
-    return fmt::format(
-        "{} with the reference ({} bit-equal{}).{}",
-        counted(certificate.taps.size(), "tap") + (certificate.taps.size() == 1 ? " agrees" : " agree"), equal,
-        certificate.unreferenced.empty() ? ""
-                                         : fmt::format("; {} more had no reference", certificate.unreferenced.size()),
-        certificate.verdict == Verdict::self_consistent
-            ? " Assay computed it from the same file, so this proves only the kernels."
-            : "");
+    const std::size_t lacking = certificate.unreferenced.size();
+    return fmt::format("{} {} with the reference ({} bit-equal){}.", counted(certificate.taps.size(), "tap"),
+                       certificate.taps.size() == 1 ? "agrees" : "agree", equal,
+                       lacking == 0 ? "" : fmt::format(", and {} more could not be compared", lacking));
   }
   std::vector<std::string> sentences;
   if (certificate.compared == 0) sentences.emplace_back("Nothing was compared, so nothing is proved.");

@@ -20,11 +20,21 @@ Markup list_of(const std::vector<std::string>& sentences) {
   return sentences.empty() ? Markup{} : markup("<ul>{}</ul>", items);
 }
 
+// A browser would break a line inside a figure, at the minus of its exponent.
+Markup in_clauses(std::string_view text) {
+  Markup clauses;
+  for (auto comma = text.find(", "); comma != std::string_view::npos; comma = text.find(", ")) {
+    clauses += markup("<span>{},</span> ", text.substr(0, comma));
+    text.remove_prefix(comma + 2);
+  }
+  return markup("{}<span>{}</span>", clauses, text);
+}
+
 Markup list_of(const std::vector<Fact>& facts) {
   Markup items;
   for (const Fact& fact : facts) {
     items += fact.failed ? markup("<dt>{}</dt><dd class=\"bad\">Failed: {}</dd>\n", fact.label, fact.text)
-                         : markup("<dt>{}</dt><dd>{}</dd>\n", fact.label, fact.text);
+                         : markup("<dt>{}</dt><dd>{}</dd>\n", fact.label, in_clauses(fact.text));
   }
   return markup("<dl>{}</dl>", items);
 }

@@ -37,6 +37,7 @@ section { min-width: 0; margin-top: 16px; padding: 18px 20px; border: 1px solid 
 dl { display: grid; grid-template-columns: max-content 1fr; gap: 4px 16px; font-size: 14px }
 dt { color: var(--faint) }
 dd { margin: 0 }
+dd span { display: inline-block }
 .bad { color: var(--bad); font-weight: 600 }
 
 .map { display: flex; gap: 6px; color: var(--faint); font-size: 12px }
@@ -47,8 +48,7 @@ dd { margin: 0 }
 .map b { display: flex; align-items: center; justify-content: center; font-weight: 400 }
 .names b { justify-content: end }
 .map .minor { visibility: hidden }
-.map .guilty { z-index: 1; justify-self: center; padding: 0 5px; background: var(--card); color: var(--bad);
-  font-weight: 700 }
+.map .guilty { color: var(--bad); font-weight: 700 }
 .end { display: grid; flex: 0 0 24px; margin-top: 22px }
 .cell { display: flex; align-items: center; justify-content: center; border-radius: 3px; color: var(--ink);
   font-style: normal; text-decoration: none }
@@ -60,6 +60,7 @@ a.cell:hover, a.cell:focus-visible { z-index: 1; outline: 2px solid var(--ink) }
 .shade4, .shade5 { color: var(--card) }
 .equal { background: var(--equal); color: var(--good) }
 .fault { background: var(--bad); color: var(--on-bad); font-size: 17px; font-weight: 700; line-height: 1 }
+.layer .fault { z-index: 1; justify-self: center; width: max(100%, 13px) }
 .cell span { font-size: 12px }
 .absent { border: 1px dashed var(--faint); opacity: .55 }
 .legend { display: flex; flex-wrap: wrap; gap: 6px 16px; margin-top: 14px; padding: 0; color: var(--faint);
@@ -98,6 +99,7 @@ code { font: 12px ui-monospace, monospace }
   .end { margin: 0 0 0 30px }
   .end .cell { writing-mode: horizontal-tb }
   .layer .cell span { display: inline; font-size: 11px }
+  .layer .fault { font-size: 13px } .layer .fault span { font-size: 10px; font-weight: 400 }
   .drift { padding-right: 4px; padding-left: 76px }
 }
 )css";

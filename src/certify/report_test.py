@@ -188,7 +188,7 @@ def test_the_page_loads_nothing(report):
 
 def test_names_stay_text(report):
     def outline(page):
-        return [(element.tag, element.keys(), element.get("class")) for element in page.iter()]
+        return [(element.tag, element.keys(), element.get("class")) for element in page.iter() if element.tag != "span"]
 
     plain = outline(parse_page(report("html", "fail", 2, "plain")))
     seeded = random.Random(4)
