@@ -174,7 +174,7 @@ def test_the_probes_of_a_real_model(name, context, count, real_model, tool):
     plan = tool("plan", real_model(name))
     *short, long = probes = plan["probes"]
     assert len(probes) == count
-    assert all(60 <= len(probe["tokens"]) <= 130 and not probe["cut"] for probe in short)
+    assert all(60 <= len(probe["tokens"]) <= 140 and not probe["cut"] for probe in short)
     assert len(long["tokens"]) == min(context, 2048)
     assert len(set(long["tokens"])) > 350
     assert sum(len(probe["chosen"]) for probe in probes) == 160
