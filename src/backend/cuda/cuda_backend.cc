@@ -18,11 +18,12 @@ Program with_converted_weights(Program program) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(Program program, const Capacity& capacity)
+  CudaBackend(Program program, const Capacity& capacity, Taps taps)
       : program_(with_converted_weights(std::move(program))),
         capacity_(capacity),
         fusion_(fuse(program_)),
-        launches_(device_, program_, fusion_, capacity),
+        has_taps_(!taps.list.empty()),
+        launches_(device_, program_, fusion_, capacity, std::move(taps)),
         tables_(device_, fusion_, capacity, program_.trained_context),
         logits_(device_.allocate_pinned(capacity.logit_rows * program_.vocabulary() * sizeof(float))),
         draws_(device_.allocate(capacity.logit_rows * sizeof(Draw))),
@@ -41,7 +42,7 @@ class CudaBackend final : public Backend {
     outputs_ = batch.output_rows.size();
     slice_ = {};
     // A long step hides its launches behind its work. A step that only decodes would wait for them.
-    if (batch.spans.size() != batch.rows()) return launches_.queue_step(step_);
+    if (has_taps_ || batch.spans.size() != batch.rows()) return launches_.queue_step(step_);
     constexpr std::size_t kMostGraphs = 256;
     if (graphs_.size() == kMostGraphs && !graphs_.contains(step_.shape)) graphs_.clear();
     std::function<void()>& graph = graphs_[step_.shape];
@@ -90,8 +91,9 @@ class CudaBackend final : public Backend {
   const Program program_;
   const Capacity capacity_;
   const Fusion fusion_;
+  const bool has_taps_;  // The host visits them between launches, which a graph cannot wait for.
   Device device_;
-  const LaunchList launches_;
+  LaunchList launches_;
   StepTables tables_;
   std::map<StepShape, std::function<void()>> graphs_;
 
@@ -129,9 +131,9 @@ GpuNeeds gpu_needs(const Program& original, const Capacity& capacity) {
   return {program.weight_bytes(), cuda::working_bytes(program, capacity), std::move(notice)};
 }
 
-std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity, Taps) {
+std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity, Taps taps) {
   ensure(capacity.kv_type == DataType::f16 && capacity.logit_rows <= capacity.rows, "the kernels take this capacity");
-  return std::make_unique<cuda::CudaBackend>(program, capacity);
+  return std::make_unique<cuda::CudaBackend>(program, capacity, std::move(taps));
 }
 
 }  // namespace assay

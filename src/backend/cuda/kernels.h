@@ -154,7 +154,8 @@ struct HeadPreparation {
     const float* norm_scale;  // Or null.
     float epsilon;
     const float* rotations;
-    int pairs;  // 0 for no RoPE.
+    int pairs;      // 0 for no RoPE.
+    float* tapped;  // Also takes the result, before it is rounded to F16; or null.
   } query, key;
   const float* values;
   AttentionLayer layer;

@@ -26,6 +26,13 @@ AttentionRoom attention_room(const Program& program) {
   return room;
 }
 
+// The same norm, of the sum that `job` has stored.
+Normalization from_stored_sum(Normalization job) {
+  job.left = std::exchange(job.sum, nullptr);
+  job.right = nullptr;
+  return job;
+}
+
 }  // namespace
 
 std::size_t working_bytes(const Program& program, const Capacity& capacity) {
@@ -39,9 +46,11 @@ std::size_t working_bytes(const Program& program, const Capacity& capacity) {
          4 * capacity.logit_rows * program.vocabulary() + slack;
 }
 
-LaunchList::LaunchList(Device& device, const Program& program, const Fusion& fusion, const Capacity& capacity)
+LaunchList::LaunchList(Device& device, const Program& program, const Fusion& fusion, const Capacity& capacity,
+                       Taps taps)
     : device_(device),
       store_(device),
+      taps_(device, program, std::move(taps), capacity.rows),
       program_(program),
       capacity_(capacity),
       layout_(lay_out_values(program)),
@@ -50,16 +59,12 @@ LaunchList::LaunchList(Device& device, const Program& program, const Fusion& fus
   queries_ = store_.allocate<std::uint16_t>(room.query_halves * capacity.rows);
   partials_ = store_.allocate<float>(room.partial_floats * most_split_items(capacity));
   for (const auto& stage : fusion.stages) std::visit([&](const auto& each) { compile(each); }, stage);
-
-  head_ = {.weights = table(program.head.weight), .input = input_for(Role::normed, program.head.weight)};
-  head_.parts[0] = {0, as_int(program.vocabulary()),
-                    store_.allocate<float>(capacity.logit_rows * program.vocabulary())};
-  head_norm_ = normalization(fusion.head_input, head_.input);
-  head_norm_.sum = nullptr;  // It would overwrite its own input, and a row may be asked for twice.
+  compile_head(fusion.head_input);
   store_.finish();
+  taps_.finish();
 }
 
-void LaunchList::queue_step(const StepView& step) const {
+void LaunchList::queue_step(const StepView& step) {
   for (const auto& launch : launches_) launch(step);
 }
 
@@ -102,10 +107,38 @@ Normalization LaunchList::normalization(const NormedInput& input, const PackedIn
           .output = output};
 }
 
+void LaunchList::add_visits(const std::vector<HeldValue>& values) {
+  for (auto& visit : taps_.take(values)) {
+    launches_.emplace_back([each = std::move(visit)](const StepView& step) { each(step.shape.rows); });
+  }
+}
+
+void LaunchList::add_launch(const Normalization& job) {
+  launches_.emplace_back([this, job](const StepView& step) { normalize(device_, job, step.shape.rows); });
+}
+
 PackedInput LaunchList::add_norm(const NormedInput& input, WeightId reader) {
   const Normalization job = normalization(input, input_for(Role::normed, reader));
-  launches_.emplace_back([this, job](const StepView& step) { normalize(device_, job, step.shape.rows); });
+  add_launch(job);
+  if (const Tap* tap = input.add != nullptr ? taps_.find(input.add->output) : nullptr) {
+    add_visits({{tap->value, job.sum}});
+    if (tap->replaces) add_launch(from_stored_sum(job));
+  }
   return job.output;
+}
+
+void LaunchList::compile_head(const NormedInput& input) {
+  head_ = {.weights = table(program_.head.weight), .input = input_for(Role::normed, program_.head.weight)};
+  head_.parts[0] = {0, as_int(program_.vocabulary()),
+                    store_.allocate<float>(capacity_.logit_rows * program_.vocabulary())};
+  head_norm_ = normalization(input, head_.input);
+  if (input.add != nullptr && taps_.find(input.add->output) != nullptr) {
+    // The head takes only the output rows, and a tap needs them all.
+    add_launch(head_norm_);
+    add_visits({{input.add->output, head_norm_.sum}});
+    head_norm_ = from_stored_sum(head_norm_);
+  }
+  head_norm_.sum = nullptr;  // It would overwrite its own input, and a row may be asked for twice.
 }
 
 Product LaunchList::stack(std::span<const RowGroup> groups, const std::map<const Matrix*, const Affine*>& maps,
@@ -132,6 +165,9 @@ void LaunchList::add_product(const Product& product) {
 
 // Neighbours of one type are stacked into one launch.
 void LaunchList::add_projections(std::span<const Linear::Projection> projections, const PackedInput& input) {
+  std::vector<HeldValue> outputs;
+  outputs.reserve(projections.size());
+  for (const auto& each : projections) outputs.push_back({each.output, floats_of(each.output)});
   while (!projections.empty()) {
     const DataType type = program_.weights[projections.front().map.weight].type();
     std::vector<RowGroup> groups;
@@ -148,6 +184,7 @@ void LaunchList::add_projections(std::span<const Linear::Projection> projections
     add_product(product);
     projections = projections.subspan(parts.size());
   }
+  add_visits(outputs);
 }
 
 void LaunchList::compile(const Embed* op) {
@@ -156,14 +193,22 @@ void LaunchList::compile(const Embed* op) {
   launches_.emplace_back([this, lookup](const StepView& step) {
     look_up(device_, {lookup.tokens, lookup.positions, step.rows, lookup.output}, step.shape.rows);
   });
+  add_visits({{op->output, lookup.output}});
 }
 
 void LaunchList::compile(const FusedLinear& stage) {
   add_projections(stage.op->projections, add_norm(stage.input, stage.op->projections.front().map.weight));
 }
 
-HeadPreparation::Source LaunchList::head_source(const HeadInput& input) {
+HeadPreparation::Source LaunchList::head_source(const HeadInput& input, ValueId result, Role role) {
   HeadPreparation::Source source{.values = floats_of(input.values)};
+  // The result's own slot may be that of the input, which other lanes still read.
+  if (result != input.values && taps_.find(result) != nullptr) {
+    const std::size_t width = program_.values[result].width;
+    float*& copy = tapped_heads_[{role, width}];
+    if (copy == nullptr) copy = store_.allocate<float>(width * capacity_.rows);
+    source.tapped = copy;
+  }
   if (input.norm != nullptr) {
     source.norm_scale = store_.upload(input.norm->scale);
     source.epsilon = input.norm->epsilon;
@@ -189,7 +234,8 @@ void LaunchList::compile(const FusedAttention& stage) {
   auto* cache = store_.allocate<std::uint16_t>(capacity_.pages * kPageTokens * 2 * op.kv_heads * op.head_width);
   const AttentionLayer layer{
       as_int(op.heads), as_int(op.kv_heads), as_int(op.head_width), as_int(op.window), op.scale, queries_, cache};
-  const HeadPreparation heads{head_source(stage.query), head_source(stage.key), floats_of(op.value), layer, nullptr};
+  const HeadPreparation heads{head_source(stage.query, op.query, Role::query),
+                              head_source(stage.key, op.key, Role::key), floats_of(op.value), layer, nullptr};
   const PackedInput output = input_for(Role::attended, stage.output->projections.front().map.weight);
   launches_.emplace_back([this, heads, output](const StepView& step) {
     prepare_heads(device_, {heads.query, heads.key, heads.values, heads.layer, step.rows}, step.shape.rows);
@@ -197,6 +243,7 @@ void LaunchList::compile(const FusedAttention& stage) {
            {heads.layer, step.items, step.pages, output, step.shape.splits ? partials_ : nullptr, step.first_items},
            step.shape.items, step.shape.rows);
   });
+  add_visits({{op.query, heads.query.tapped, false}, {op.key, heads.key.tapped, false}});
   add_projections(stage.output->projections, output);
 }
 

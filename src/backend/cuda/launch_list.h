@@ -4,9 +4,11 @@
 #include <functional>
 #include <map>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "backend/cuda/device_store.h"
+#include "backend/cuda/device_taps.h"
 #include "backend/cuda/fusion.h"
 #include "backend/cuda/step_tables.h"
 #include "backend/value_layout.h"
@@ -16,16 +18,16 @@ namespace assay::cuda {
 class LaunchList {
  public:
   // `program` has been through `convert_weights`. It and `fusion` are read only here.
-  LaunchList(Device& device, const Program& program, const Fusion& fusion, const Capacity& capacity);
+  LaunchList(Device& device, const Program& program, const Fusion& fusion, const Capacity& capacity, Taps taps);
 
-  // Everything up to the head.
-  void queue_step(const StepView& step) const;
+  // Everything up to the head. With taps, it waits for the device at each.
+  void queue_step(const StepView& step);
 
   // The logits of `count` of the last step's output rows, from the one with index `first`.
   const float* queue_head(const StepView& step, int first, int count) const;
 
  private:
-  enum class Role { normed, attended, hidden };
+  enum class Role { normed, attended, hidden, query, key };
 
   void compile(const Embed* op);
   void compile(const FusedLinear& stage);
@@ -36,8 +38,11 @@ class LaunchList {
   PackedInput input_for(Role role, WeightId reader);
   DeviceMatrix table(WeightId id);
   Normalization normalization(const NormedInput& input, const PackedInput& output);
+  void add_visits(const std::vector<HeldValue>& values);
+  void add_launch(const Normalization& job);
   PackedInput add_norm(const NormedInput& input, WeightId reader);
-  HeadPreparation::Source head_source(const HeadInput& input);
+  void compile_head(const NormedInput& input);
+  HeadPreparation::Source head_source(const HeadInput& input, ValueId result, Role role);
   Product stack(std::span<const RowGroup> groups, const std::map<const Matrix*, const Affine*>& maps,
                 const PackedInput& input);
   void add_product(const Product& product);
@@ -45,6 +50,7 @@ class LaunchList {
 
   Device& device_;
   DeviceStore store_;
+  DeviceTaps taps_;
   std::vector<std::function<void(const StepView&)>> launches_;
   Normalization head_norm_{};
   Product head_{};
@@ -59,6 +65,7 @@ class LaunchList {
   std::map<WeightId, DeviceMatrix> tables_;
   std::map<std::tuple<Role, std::size_t, Half>, PackedInput> inputs_;
   std::map<std::vector<float>, const float*> rotations_;
+  std::map<std::pair<Role, std::size_t>, float*> tapped_heads_;  // By width; the layers take turns.
 };
 
 // What a LaunchList takes of the device's memory beside the weights and the cache, or a little more.

@@ -87,7 +87,8 @@ constexpr int kHeadRounds = kMostHeadWidth / 32, kHeadsPerBlock = 4;
 // Gives the lane's channels of one head: `lane`, `lane + 32` and so on.
 __device__ __forceinline__ void transform_head(const HeadPreparation::Source& source, int row, int head, int heads,
                                                int width, float (&out)[kHeadRounds]) {
-  const float* values = source.values + (static_cast<std::size_t>(row) * heads + head) * width;
+  const std::size_t start = (static_cast<std::size_t>(row) * heads + head) * width;
+  const float* values = source.values + start;
   const float* rotations = source.rotations + row * 2 * source.pairs;
   float partners[kHeadRounds], cosines[kHeadRounds], sines[kHeadRounds], squares = 0;
   ASSAY_UNROLL
@@ -107,7 +108,11 @@ __device__ __forceinline__ void transform_head(const HeadPreparation::Source& so
                            ? 1 / sqrtf(sum_of_lanes<32>(squares) / static_cast<float>(width) + source.epsilon)
                            : 1;
   ASSAY_UNROLL
-  for (int i = 0; i < kHeadRounds; ++i) out[i] = fmaf(partners[i], sines[i], out[i] * cosines[i]) * factor;
+  for (int i = 0; i < kHeadRounds; ++i) {
+    out[i] = fmaf(partners[i], sines[i], out[i] * cosines[i]) * factor;
+    const int channel = threadIdx.x % 32 + 32 * i;
+    if (source.tapped != nullptr && channel < width) source.tapped[start + channel] = out[i];
+  }
 }
 
 __device__ __forceinline__ void store_head(std::uint16_t* to, int width, const float (&values)[kHeadRounds]) {
