@@ -37,7 +37,8 @@ int code_of(const BlockQ6_K& block, std::size_t i) { return block.code(i) - 32; 
 float scale_of(const BlockQ8_0& block, std::size_t) { return widen_f16(block.scale); }
 float scale_of(const BlockQ4_0& block, std::size_t) { return widen_f16(block.scale); }
 float scale_of(const BlockQ6_K& block, std::size_t i) {
-  return widen_f16(block.scale) * static_cast<float>(block.sub_scales[i / 16]);
+  const std::size_t run = i / 16;
+  return widen_f16(block.scale) * static_cast<float>(block.sub_scales[run]);
 }
 
 template <class Block>
