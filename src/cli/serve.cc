@@ -9,6 +9,7 @@
 #include "cli/log.h"
 #include "cli/signals.h"
 #include "cli/startup.h"
+#include "cli/vault_gate.h"
 #include "server/server.h"
 
 namespace assay {
@@ -41,7 +42,7 @@ int serve(const ServeOptions& options) {
       fmt::format("http://{}:{}", is_bare_ipv6 ? "[" + options.host + "]" : options.host, server.port());
   log_info("Listening on " + address);
 
-  ServedModel model = start_engine(options.model, options.answers, TemplateUse::optional);
+  ServedModel model = start_engine(options.model, options.answers, TemplateUse::optional, vault_gate(options));
   if (!options.alias.empty()) model.name = options.alias;
   const std::shared_ptr<Engine> engine = model.engine;
   can_drain = true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "backend/audit.h"
 #include "backend/backends.h"
 #include "base/display.h"
 #include "base/error.h"
@@ -15,6 +16,27 @@ namespace assay {
 namespace {
 
 std::size_t bytes_with(const ModelFiles& files, DataType quant) { return files.model({quant}).program.weight_bytes(); }
+
+Placement place_model(const ModelFiles& files, const Program& program, const ModelOptions& options) {
+  try {
+    return place(files.name(), program, {}, options);
+  } catch (const InputError&) {
+    // Sizing an alternative builds the Program again, and only a refusal names one.
+    std::vector<Alternative> alternatives;
+    for (const DataType type : {DataType::q8_0, DataType::q4_0}) {
+      alternatives.push_back({fmt::format("--quant {}", info(type).name), bytes_with(files, type)});
+    }
+    return place(files.name(), program, alternatives, options);
+  }
+}
+
+void audit_kernels(const Program& program, bool on_gpu, const ModelOptions& options) {
+  const Audit audit = on_gpu ? audit_gpu(program) : audit_cpu(program, options.kv_type, options.isa);
+  require_passed(audit);
+  log_info(audit.empty() ? "Audit:    no kernels, since the scalar back end is the reference"
+                         : fmt::format("Audit:    {} kernels agree with the scalar ones, in {:.0f} ms", audit.size(),
+                                       total_seconds(audit) * 1000));
+}
 
 void log_model(const ModelFiles& files, const Model& model, const Placement& placement, const ModelOptions& options) {
   const DataType type = model.program.main_type();
@@ -61,10 +83,8 @@ Json template_variables(const std::string& text) {
   return variables;
 }
 
-std::optional<ChatTemplate> load_template(const ModelFiles& files, const AnswerOptions& answers, const Json& variables,
+std::optional<ChatTemplate> load_template(const ModelFiles& files, const TemplateSource& source, const Json& variables,
                                           TemplateUse use) {
-  TemplateSource source = files.template_source();
-  if (!answers.chat_template.empty()) source.replace_text(answers.chat_template);
   if (source.text) return ChatTemplate(source, variables);
   if (use == TemplateUse::required) {
     throw InputError("{} has no chat template; choose an instruction-tuned model, or give --chat-template FILE.",
@@ -74,20 +94,10 @@ std::optional<ChatTemplate> load_template(const ModelFiles& files, const AnswerO
   return std::nullopt;
 }
 
-}  // namespace
-
-ModelFiles open_model(const ModelOptions& options) {
-  if (!options.isa.empty()) check_instruction_set(options.isa);
-  return ModelFiles(find_or_download(options.model, {options.quant, options.device}));
-}
-
-RunningModel start_backend(const ModelFiles& files, const Model& model, const ModelOptions& options, Taps taps) {
-  std::vector<Alternative> alternatives;
-  for (const DataType type : {DataType::q8_0, DataType::q4_0}) {
-    alternatives.push_back({fmt::format("--quant {}", info(type).name), bytes_with(files, type)});
-  }
+RunningModel start(const ModelFiles& files, const Model& model, const ModelOptions& options, Taps taps,
+                   const std::function<void(const Fingerprint&)>& before_packing) {
   const Program& program = model.program;
-  const Placement placement = place(files.name(), program, alternatives, options);
+  const Placement placement = place_model(files, program, options);
   log_model(files, model, placement, options);
 
   const Capacity& capacity = placement.capacity;
@@ -107,6 +117,12 @@ RunningModel start_backend(const ModelFiles& files, const Model& model, const Mo
                              .queue_timeout = Seconds(options.queue_timeout)};
   const std::size_t threads = options.threads.value_or(usable_cores());
   const bool on_gpu = placement.device == DeviceKind::cuda;
+  audit_kernels(program, on_gpu, options);
+  Fingerprint fingerprint = fingerprint_of(program, options.kv_type,
+                                           on_gpu ? fmt::format("cuda sm_{}", find_gpu().capability) : "cpu", threads);
+  log_info("Identity: " + fingerprint.text());
+  before_packing(fingerprint);
+
   std::unique_ptr<Backend> backend = on_gpu
                                          ? make_cuda_backend(program, capacity, std::move(taps))
                                          : make_cpu_backend(program, capacity, {threads, options.isa}, std::move(taps));
@@ -114,13 +130,22 @@ RunningModel start_backend(const ModelFiles& files, const Model& model, const Mo
            (on_gpu ? ""
                    : fmt::format(", from {} and {}", options.isa.empty() ? "the CPU's features" : "--isa",
                                  options.threads ? "--threads" : "the usable cores")));
-  Fingerprint fingerprint = fingerprint_of(program, options.kv_type,
-                                           on_gpu ? fmt::format("cuda sm_{}", find_gpu().capability) : "cpu", threads);
-  log_info("Identity: " + fingerprint.text());
   return {std::move(backend), limits, placement.weight_bytes, std::move(fingerprint)};
 }
 
-ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use) {
+}  // namespace
+
+ModelFiles open_model(const ModelOptions& options) {
+  if (!options.isa.empty()) check_instruction_set(options.isa);
+  return ModelFiles(find_or_download(options.model, {options.quant, options.device}));
+}
+
+RunningModel start_backend(const ModelFiles& files, const Model& model, const ModelOptions& options, Taps taps) {
+  return start(files, model, options, std::move(taps), [](const Fingerprint&) {});
+}
+
+ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use,
+                         const VerdictLookup& look_up) {
   const auto variables = std::make_shared<const Json>(template_variables(answers.chat_template_kwargs));
   // What the flags alone show to be wrong is said before any download.
   sampling_defaults({}, answers, 1);
@@ -128,12 +153,16 @@ ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answe
   const ModelFiles files = open_model(options);
   const Model model = files.model({options.quant});
   const GenerationConfig config = files.generation_config();
-  ServedModel served{files.name(), files.tokenizer(), load_template(files, answers, *variables, template_use),
-                     variables, sampling_defaults(config.sampling, answers, model.program.vocabulary())};
+  TemplateSource source = files.template_source();
+  if (!answers.chat_template.empty()) source.replace_text(answers.chat_template);
+  ServedModel served{files.name(), files.tokenizer(), load_template(files, source, *variables, template_use), variables,
+                     sampling_defaults(config.sampling, answers, model.program.vocabulary())};
   files.release_header();
   trim_heap();
 
-  RunningModel running = start_backend(files, model, options);
+  RunningModel running = start(files, model, options, {}, [&](const Fingerprint& fingerprint) {
+    if (look_up) served.verdict = look_up(files, fingerprint, source);
+  });
   std::vector<Token>& end_tokens = running.limits.end_tokens = served.tokenizer.end_tokens();
   end_tokens.insert(end_tokens.end(), config.end_tokens.begin(), config.end_tokens.end());
   running.limits.thinking = ThinkingTokens::of(served.tokenizer);

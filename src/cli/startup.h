@@ -2,7 +2,9 @@
 // Everything that can be refused is checked before the weights are packed.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 
 #include "certify/fingerprint.h"
 #include "cli/commands.h"
@@ -23,11 +25,17 @@ struct RunningModel {
 // Downloads the model if need be.
 ModelFiles open_model(const ModelOptions& options);
 
+// Throws `KernelMismatch` if a kernel that the model needs fails its audit.
 RunningModel start_backend(const ModelFiles& files, const Model& model, const ModelOptions& options, Taps taps = {});
 
 enum class TemplateUse { optional, required };
 
+// Gives `ServedModel::verdict`, or throws to refuse the model.
+using VerdictLookup =
+    std::function<std::optional<Verdict>(const ModelFiles&, const Fingerprint&, const TemplateSource&)>;
+
 // Both of those, and the rest that answering takes.
-ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use);
+ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use,
+                         const VerdictLookup& look_up = {});
 
 }  // namespace assay

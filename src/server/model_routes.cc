@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "certify/certificate.h"
 #include "server/json_text.h"
 #include "server/prompt.h"
 
@@ -29,11 +30,13 @@ std::vector<Token> tokens_of(const Field& body, const ServedModel& model) {
 }  // namespace
 
 std::string describe_model(const ServedModel& model, std::time_t created) {
-  return fmt::format(R"({{"id":{},"object":"model","created":{},"owned_by":"assay","max_model_len":{},)"
-                     R"("sampling_defaults":{},"has_chat_template":{},"chat_template_kwargs":{}}})",
-                     json_string(model.name), created, model.engine->options().context,
-                     describe_sampling(model.sampling_defaults), model.chat_template.has_value(),
-                     model.template_defaults ? to_json_text(*model.template_defaults) : "{}");
+  return fmt::format(
+      R"({{"id":{},"object":"model","created":{},"owned_by":"assay","max_model_len":{},)"
+      R"("sampling_defaults":{},"has_chat_template":{},"chat_template_kwargs":{},)"
+      R"("fingerprint":{},"verdict":{}}})",
+      json_string(model.name), created, model.engine->options().context, describe_sampling(model.sampling_defaults),
+      model.chat_template.has_value(), model.template_defaults ? to_json_text(*model.template_defaults) : "{}",
+      json_string(model.fingerprint.text()), model.verdict ? json_string(name_of(*model.verdict)) : "null");
 }
 
 std::string describe_models(const ServedModel& model, std::time_t created) {

@@ -9,7 +9,7 @@
 
 namespace assay {
 
-// OpenAI's model object, with the context and the defaults in force.
+// OpenAI's model object, with the context, the defaults in force, the fingerprint and the verdict.
 std::string describe_model(const ServedModel& model, std::time_t created);
 std::string describe_models(const ServedModel& model, std::time_t created);
 

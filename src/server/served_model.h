@@ -13,6 +13,8 @@
 
 namespace assay {
 
+enum class Verdict;  // Of certify/certificate.h.
+
 struct ServedModel {
   std::string name;
   Tokenizer tokenizer;
@@ -23,6 +25,7 @@ struct ServedModel {
   Fingerprint fingerprint;
   DataType weight_format = DataType::f32;  // Of most of the weights.
   std::optional<DataType> quant;           // What --quant asked for.
+  std::optional<Verdict> verdict;          // What the vault said at the start.
 };
 
 }  // namespace assay
