@@ -10,7 +10,6 @@
 #include "backend/backends.h"
 #include "backend/cpu/audit_trials.h"
 #include "base/error.h"
-#include "base/overloaded.h"
 
 namespace assay {
 namespace cpu {
@@ -23,11 +22,6 @@ constexpr std::size_t kRows = 2 * kPanelRows + 13;
 
 // Some whole vectors, and a part of one.
 constexpr std::size_t kRowWidth = 8 * kSumLanes + 11;
-
-// `size`, less as many whole `period`s as bring it down to `most`.
-std::size_t shortened(std::size_t size, std::size_t most, std::size_t period) {
-  return size <= most ? size : size - (size - most + period - 1) / period * period;
-}
 
 // Several blocks; for floats, the last is a part of one.
 std::size_t columns_for(DataType type) {
@@ -119,6 +113,7 @@ class Auditor {
   }
 
   void store(const KernelUses::AttentionUse& use) {
+    ensure(use.head_width % 16 == 0 && use.head_width <= kMaxHeadWidth, "the kernels take this head width");
     check("store", info(use.kv_type).name, [&] {
       const std::vector<float> keys = floats((kPageTokens + 3) * use.head_width), values = floats(keys.size());
       return store_agrees(kernels_, {use.kv_type, use.head_width, keys, values});
@@ -144,53 +139,6 @@ class Auditor {
 
 }  // namespace
 
-KernelUses KernelUses::of(const Program& program, DataType kv_type) {
-  KernelUses uses;
-  for (const Matrix& weight : program.weights) uses.packed.insert(weight.type());
-  const auto multiplies = [&](WeightId id) { uses.multiplied.insert(program.weights[id].type()); };
-  const Overloaded note{
-      [&](const Embed& op) { uses.adds = uses.adds || op.positions; },
-      [&](const Norm& op) {
-        uses.norms.insert({op.kind, !op.bias.empty(), shortened(op.scale.size(), 256, kSumLanes)});
-      },
-      [&](const Linear& op) {
-        for (const auto& projection : op.projections) multiplies(projection.map.weight);
-      },
-      [&](const Rope& op) { uses.ropes.insert({op.head_width, op.frequencies.size()}); },
-      [&](const Attention& op) {
-        ensure(op.head_width % 16 == 0 && op.head_width <= kMaxHeadWidth, "the kernels take this head width");
-        uses.attentions.insert(
-            {kv_type, op.head_width, op.heads / op.kv_heads, shortened(op.window, kKeyTile, kKeyTile)});
-      },
-      [&](const Mlp& op) {
-        if (op.gate) multiplies(op.gate->weight);
-        multiplies(op.up.weight);
-        multiplies(op.down.weight);
-        uses.activations.insert({op.activation, op.gate.has_value()});
-      },
-      [&](const Add&) { uses.adds = true; },
-  };
-  for (const Op& op : program.ops) std::visit(note, op);
-  multiplies(program.head.weight);
-  return uses;
-}
-
-KernelUses KernelUses::all() {
-  using enum DataType;
-  KernelUses uses{.packed = {f32, f16, bf16, q8_0, q4_0, q6_k}, .ropes = {{64, 32}, {48, 19}}, .adds = true};
-  uses.multiplied = uses.packed;
-  for (const bool with : {false, true}) {
-    for (const NormKind kind : {NormKind::rms, NormKind::layer})
-      uses.norms.insert({{kind, with, 64}, {kind, with, kRowWidth}});
-    uses.activations.insert({{Activation::silu, with}, {Activation::gelu_tanh, with}});
-  }
-  for (const DataType type : {f32, f16}) {
-    uses.attentions.insert(
-        {{type, 16, 1, 3}, {type, 64, 3, 0}, {type, 80, 1, 0}, {type, 128, 8, 100}, {type, kMaxHeadWidth, 2, 0}});
-  }
-  return uses;
-}
-
 Audit audit_kernels(const Kernels& kernels, const KernelUses& uses) { return Auditor(kernels).run(uses); }
 
 }  // namespace cpu
@@ -198,7 +146,7 @@ Audit audit_kernels(const Kernels& kernels, const KernelUses& uses) { return Aud
 Audit audit_cpu(const Program& program, DataType kv_type, const std::string& isa) {
   if (!isa.empty()) check_instruction_set(isa);
   for (const cpu::Kernels& kernels : cpu::available_kernels()) {
-    if (isa.empty() || isa == kernels.isa) return cpu::audit_kernels(kernels, cpu::KernelUses::of(program, kv_type));
+    if (isa.empty() || isa == kernels.isa) return cpu::audit_kernels(kernels, KernelUses::of(program, kv_type));
   }
   return {};
 }
@@ -206,7 +154,7 @@ Audit audit_cpu(const Program& program, DataType kv_type, const std::string& isa
 Audit audit_cpu() {
   Audit audit;
   for (const cpu::Kernels& kernels : cpu::available_kernels()) {
-    std::ranges::move(cpu::audit_kernels(kernels, cpu::KernelUses::all()), std::back_inserter(audit));
+    std::ranges::move(cpu::audit_kernels(kernels, KernelUses::all()), std::back_inserter(audit));
   }
   return audit;
 }

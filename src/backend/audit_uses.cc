@@ -1,0 +1,62 @@
+#include "backend/audit_uses.h"
+
+#include "backend/arithmetic.h"
+#include "base/overloaded.h"
+
+namespace assay {
+namespace {
+
+// `size`, less as many whole `period`s as bring it down to `most`.
+std::size_t shortened(std::size_t size, std::size_t most, std::size_t period) {
+  return size <= most ? size : size - (size - most + period - 1) / period * period;
+}
+
+}  // namespace
+
+KernelUses KernelUses::of(const Program& program, DataType kv_type) {
+  KernelUses uses;
+  for (const Matrix& weight : program.weights) uses.packed.insert(weight.type());
+  const auto multiplies = [&](WeightId id) { uses.multiplied.insert(program.weights[id].type()); };
+  const Overloaded note{
+      [&](const Embed& op) { uses.adds = uses.adds || op.positions; },
+      [&](const Norm& op) {
+        uses.norms.insert({op.kind, !op.bias.empty(), shortened(op.scale.size(), 256, kSumLanes)});
+      },
+      [&](const Linear& op) {
+        for (const auto& projection : op.projections) multiplies(projection.map.weight);
+      },
+      [&](const Rope& op) { uses.ropes.insert({op.head_width, op.frequencies.size()}); },
+      [&](const Attention& op) {
+        uses.attentions.insert(
+            {kv_type, op.head_width, op.heads / op.kv_heads, shortened(op.window, kKeyTile, kKeyTile)});
+      },
+      [&](const Mlp& op) {
+        if (op.gate) multiplies(op.gate->weight);
+        multiplies(op.up.weight);
+        multiplies(op.down.weight);
+        uses.activations.insert({op.activation, op.gate.has_value()});
+      },
+      [&](const Add&) { uses.adds = true; },
+  };
+  for (const Op& op : program.ops) std::visit(note, op);
+  multiplies(program.head.weight);
+  return uses;
+}
+
+KernelUses KernelUses::all() {
+  using enum DataType;
+  KernelUses uses{.packed = {f32, f16, bf16, q8_0, q4_0, q6_k}, .ropes = {{64, 32}, {48, 19}}, .adds = true};
+  uses.multiplied = uses.packed;
+  for (const bool with : {false, true}) {
+    for (const NormKind kind : {NormKind::rms, NormKind::layer})
+      uses.norms.insert({{kind, with, 64}, {kind, with, 139}});
+    uses.activations.insert({{Activation::silu, with}, {Activation::gelu_tanh, with}});
+  }
+  for (const DataType type : {f32, f16}) {
+    uses.attentions.insert(
+        {{type, 16, 1, 3}, {type, 64, 3, 0}, {type, 80, 1, 0}, {type, 128, 8, 100}, {type, 256, 2, 0}});
+  }
+  return uses;
+}
+
+}  // namespace assay

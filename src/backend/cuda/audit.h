@@ -1,0 +1,30 @@
+// The audit of the GPU's kernels. Each is held to the scalar reference within what its 16-bit values explain, and to
+// the same bits in every way that its work can be cut into blocks.
+#pragma once
+
+#include "backend/audit.h"
+#include "backend/audit_uses.h"
+#include "backend/cuda/kernels.h"
+
+namespace assay::cuda {
+
+struct KernelTable {
+  decltype(&cuda::look_up) look_up = cuda::look_up;
+  decltype(&cuda::multiply) multiply = cuda::multiply;
+  decltype(&cuda::normalize) normalize = cuda::normalize;
+  decltype(&cuda::tabulate) tabulate = cuda::tabulate;
+  decltype(&cuda::prepare_heads) prepare_heads = cuda::prepare_heads;
+  decltype(&cuda::attend) attend = cuda::attend;
+  decltype(&cuda::draw_candidates) draw_candidates = cuda::draw_candidates;
+};
+
+// By default, a little more than the largest block.
+struct ProductSize {
+  int rows = 270;
+  int tokens = 131;
+};
+
+// Leaves out the uses that the GPU has no kernel for.
+Audit audit_kernels(const KernelTable& kernels, KernelUses uses, ProductSize large = {});
+
+}  // namespace assay::cuda

@@ -1,0 +1,326 @@
+#include "backend/cuda/audit_trials.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "backend/audit_tools.h"
+#include "backend/reference/ops.h"
+#include "format/half.h"
+#include "program/gumbel.h"
+#include "program/portable_math.h"
+
+namespace assay::cuda {
+namespace {
+
+constexpr std::uint16_t kHalfNaN = 0xFFFF;
+
+float widen(Half half, std::uint16_t bits) { return half == Half::bf16 ? widen_bf16(bits) : widen_f16(bits); }
+
+// Rounds `value` in place, and gives its bits.
+std::uint16_t narrow(Half half, float& value) {
+  const std::uint16_t bits = half == Half::bf16 ? narrow_to_bf16(value) : narrow_to_f16(value);
+  value = widen(half, bits);
+  return bits;
+}
+
+// Bounds on the relative error. Quantised weights are scaled in F16.
+double rounding_error(Half half) { return half == Half::bf16 ? 4e-3 : 5e-4; }
+double weight_error(DataType type) { return is_quantized(type) ? 6e-4 : 2e-5; }
+
+// By the length of the difference, over that of `expected`.
+bool close(std::span<const float> actual, std::span<const float> expected, double tolerance) {
+  double error = 0, size = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(double{actual[i]} - expected[i], 2);
+    size += std::pow(double{expected[i]}, 2);
+  }
+  return std::sqrt(error / size) < tolerance;
+}
+
+template <class Values>
+auto row_of(Values& values, std::size_t row, std::size_t width) {
+  return std::span(values).subspan(row * width, width);
+}
+
+std::vector<float> rotation_table(std::span<const float> frequencies, std::span<const RowFacts> rows) {
+  const std::size_t pairs = frequencies.size();
+  std::vector<float> table(2 * pairs * rows.size());
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    for (std::size_t i = 0; i < pairs; ++i) {
+      const Rotation rotation = portable_rotation(static_cast<float>(rows[row].position) * frequencies[i]);
+      table[2 * row * pairs + i] = rotation.cosine;
+      table[(2 * row + 1) * pairs + i] = rotation.sine;
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+std::vector<float> Trials::floats(std::size_t count, float spread, float mean) {
+  return auditing::random_floats(random_, count, spread, mean);
+}
+
+template <class Element>
+Element* Trials::send(const std::vector<Element>& values) {
+  if (values.empty()) return nullptr;
+  auto* copy = store_.allocate<Element>(values.size());
+  device_.copy(copy, values.data(), values.size() * sizeof(Element));
+  return copy;
+}
+
+template <class Element>
+std::vector<Element> Trials::fetch(const Element* from, std::size_t count) {
+  const std::size_t bytes = count * sizeof(Element);
+  if (bytes > pinned_bytes_) pinned_ = device_.allocate_pinned(pinned_bytes_ = bytes);
+  device_.copy(pinned_.get(), from, bytes);
+  device_.wait();
+  return {static_cast<Element*>(pinned_.get()), static_cast<Element*>(pinned_.get()) + count};
+}
+
+PackedInput Trials::send_input(std::span<float> values, int tokens, Half half) {
+  const int columns = static_cast<int>(values.size()) / tokens;
+  PackedInput input{nullptr, divide_up(columns, kUnitColumns), half};
+  std::vector<std::uint16_t> packed(input.bytes(tokens) / 2);
+  input.data = packed.data();
+  for (int i = 0; i < tokens * columns; ++i) *input.at(i / columns, i % columns) = narrow(half, values[i]);
+  input.data = send(packed);
+  return input;
+}
+
+std::vector<float> Trials::fetch_input(PackedInput input, int tokens, int columns) {
+  std::vector<std::uint16_t> packed = fetch(input.data, input.bytes(tokens) / 2);
+  input.data = packed.data();
+  std::vector<float> values(static_cast<std::size_t>(tokens) * columns);
+  for (int i = 0; i < tokens * columns; ++i) values[i] = widen(input.half, *input.at(i / columns, i % columns));
+  return values;
+}
+
+// `columns` is rounded up to whole blocks.
+Trials::Weights Trials::random_weights(DataType type, int rows, int columns) {
+  const std::size_t height = rows, block = info(type).block_values, width = (columns + block - 1) / block * block;
+  const std::vector<std::byte> stored = auditing::random_weights(random_, type, height, width);
+  const Matrix matrix(Tensor{"", type, {height, width}, stored});
+  Weights weights{store_.upload(groups_of(matrix)), std::vector<float>(height * width)};
+  decode(type, stored.data(), weights.values);
+  return weights;
+}
+
+bool Trials::packing(DataType type) {
+  constexpr int kRows = kTileRows + 5;
+  const auto [packed, values] = random_weights(type, kRows, kUnitColumns + 6);
+  const std::size_t columns = packed.columns;
+  std::vector<RowFacts> rows(kRows);
+  std::vector<float> expected(values.size());
+  for (int row = 0; row < kRows; ++row) {
+    rows[row] = {row, (row + 1) % kRows, 0};
+    for (std::size_t i = 0; i < columns; ++i) {
+      expected[row * columns + i] = values[row * columns + i] + values[rows[row].position * columns + i];
+    }
+  }
+  float* output = send(std::vector<float>(expected.size(), NAN));
+  kernels_.look_up(device_, {packed, packed, send(rows), output}, kRows);
+  return close(fetch(output, expected.size()), expected, weight_error(type));
+}
+
+bool Trials::product(DataType type, int rows, int columns, int tokens) {
+  const auto [packed, values] = random_weights(type, rows, columns);
+  std::vector<float> input = floats(static_cast<std::size_t>(tokens) * packed.columns);
+  const std::vector<float> bias = floats(static_cast<std::size_t>(packed.tiles) * kTileRows);
+  const std::vector<float> unwritten(static_cast<std::size_t>(tokens) * rows, NAN);
+  Product job{
+      .weights = packed, .bias = send(bias), .input = send_input(input, tokens, half_for(type)), .tokens = tokens};
+  job.parts[0] = {0, rows, store_.allocate<float>(unwritten.size())};
+
+  std::vector<float> first;
+  for (const BlockShape& shape : block_shapes(device_.facts())) {
+    device_.copy(job.parts[0].output, unwritten.data(), unwritten.size() * sizeof(float));
+    kernels_.multiply(device_, job, shape);
+    const std::vector<float> actual = fetch(job.parts[0].output, unwritten.size());
+    if (first.empty()) first = actual;
+    if (actual != first) return false;
+  }
+  // The shapes vouch for each other, so a sample of a long batch is enough. An odd step visits every place in a group.
+  std::vector<float> expected(rows);
+  for (int token = 0; token < tokens; token += tokens / 16 | 1) {
+    reference::multiply(DataType::f32, std::as_bytes(std::span(values)).data(), std::span(bias).first(rows),
+                        row_of(input, token, packed.columns), expected);
+    if (!close(row_of(first, token, rows), expected, weight_error(type))) return false;
+  }
+  return true;
+}
+
+// The activation ends a product, so it is held to the same product's plain results.
+bool Trials::activation(DataType type, const KernelUses::ActivationUse& use) {
+  constexpr int kRows = 2 * kTileRows, kTokens = 3, kGroup = kTileRows / 2;
+  const DeviceMatrix packed = random_weights(type, kRows, kUnitColumns).packed;
+  const Half half = half_for(type);
+  std::vector<float> input = floats(std::size_t{kTokens} * packed.columns, 2);
+  Product job{.weights = packed, .input = send_input(input, kTokens, half), .tokens = kTokens};
+  job.parts[0] = {0, kRows, store_.allocate<float>(std::size_t{kTokens} * kRows)};
+  multiply(device_, job);
+  const std::vector<float> sums = fetch(job.parts[0].output, std::size_t{kTokens} * kRows);
+
+  const int width = use.gated ? kRows / 2 : kRows;
+  std::vector<float> expected(static_cast<std::size_t>(kTokens) * width);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const std::size_t gate = i / kGroup * kTileRows + i % kGroup;
+    expected[i] = use.gated ? reference::activate(use.activation, sums[gate]) * sums[gate + kGroup]
+                            : reference::activate(use.activation, sums[i]);
+  }
+  job.parts[0] = {};
+  job.hidden = store_.allocate_input(kTokens, width, half);
+  job.activation = use.activation;
+  job.gated = use.gated;
+  return std::ranges::all_of(block_shapes(device_.facts()), [&](const BlockShape& shape) {
+    device_.clear(job.hidden.data, job.hidden.bytes(kTokens));
+    kernels_.multiply(device_, job, shape);
+    return close(fetch_input(job.hidden, kTokens, width), expected, rounding_error(half));
+  });
+}
+
+bool Trials::norm(const KernelUses::NormUse& use, Half half, int width) {
+  constexpr std::size_t kRows = 2;
+  const Norm op{use.kind, 0.1F, floats(width), floats(use.biased ? width : 0)};
+  const std::vector<float> left = floats(kRows * width, 1, 2), right = floats(left.size());
+  std::vector<float> sum(left.size()), expected(left.size());
+  std::ranges::transform(left, right, sum.begin(), std::plus{});
+  reference::normalize(op, sum, expected);
+  const Normalization job{.width = width,
+                          .left = send(left),
+                          .right = send(right),
+                          .sum = store_.allocate<float>(sum.size()),
+                          .kind = op.kind,
+                          .epsilon = op.epsilon,
+                          .scale = send(op.scale),
+                          .bias = send(op.bias),
+                          .output = store_.allocate_input(kRows, width, half)};
+  kernels_.normalize(device_, job, kRows);
+  return fetch(job.sum, sum.size()) == sum &&
+         close(fetch_input(job.output, kRows, width), expected, rounding_error(half));
+}
+
+bool Trials::rotations(int pairs) {
+  const std::vector<float> frequencies = floats(pairs, 0.1F, 1);
+  const std::vector<RowFacts> rows{{0, 1, 0}, {0, 1000, 0}, {0, 100'000, 0}};
+  const std::vector<float> expected = rotation_table(frequencies, rows);
+  const Rotations job{send(frequencies), pairs, send(rows), store_.allocate<float>(expected.size())};
+  kernels_.tabulate(device_, job, static_cast<int>(rows.size()));
+  return close(fetch(job.table, expected.size()), expected, 2e-5);
+}
+
+bool Trials::store(const KernelUses::AttentionUse& use, int pairs, bool normed) {
+  const std::vector<RowFacts> rows{{0, kPageTokens - 1, 1}, {0, kPageTokens, 0}};
+  const std::size_t width = use.head_width, cache_size = 2 * (2 * kPageTokens * width);
+  const Norm norm{NormKind::rms, 0.1F, floats(normed ? width : 0, 0.2F, 1), {}};
+  const Rope rope{width, floats(pairs, 0.1F, 1)};
+  const std::vector<float> queries = floats(rows.size() * use.group * width), keys = floats(rows.size() * width);
+  const std::vector<float> values = floats(keys.size());
+
+  const HeadPreparation::Source shared{.norm_scale = send(norm.scale),
+                                       .epsilon = norm.epsilon,
+                                       .rotations = send(rotation_table(rope.frequencies, rows)),
+                                       .pairs = pairs};
+  HeadPreparation job{.query = shared,
+                      .key = shared,
+                      .values = send(values),
+                      .layer = {static_cast<int>(use.group), 1, static_cast<int>(width), 0, 1,
+                                send(std::vector(queries.size(), kHalfNaN)), send(std::vector(cache_size, kHalfNaN))},
+                      .rows = send(rows)};
+  job.query.values = send(queries);
+  job.key.values = send(keys);
+  kernels_.prepare_heads(device_, job, static_cast<int>(rows.size()));
+
+  const auto holds = [&](const std::uint16_t* place, std::span<const float> expected) {
+    std::vector<float> actual(expected.size());
+    std::ranges::transform(fetch(place, actual.size()), actual.begin(), widen_f16);
+    return close(actual, expected, rounding_error(Half::f16));
+  };
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    const auto prepared = [&](std::span<const float> heads) {
+      std::vector<float> scaled(heads.begin(), heads.end()), turned(heads.size());
+      if (normed) reference::normalize(norm, heads, scaled);
+      reference::rotate(rope, rows[row].position, scaled, turned);
+      return turned;
+    };
+    const std::uint16_t* key = job.layer.key(rows[row].page, 0, rows[row].position);
+    if (!holds(job.layer.queries + row * use.group * width, prepared(row_of(queries, row, use.group * width))) ||
+        !holds(key, prepared(row_of(keys, row, width))) ||
+        !holds(key + job.layer.value_offset(), row_of(values, row, width))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The rows fill more than one block, on both sides of a tile's edge. The last is then taken as a decoding row is.
+bool Trials::attention(const KernelUses::AttentionUse& use, Half half) {
+  const int heads = std::min(static_cast<int>(use.group), kBlockQueries), width = static_cast<int>(use.head_width);
+  const int rows = kBlockQueries / heads + 1, row_width = heads * width;
+  const int first = (use.window == 0 ? 1 : 2) * kKeyTile - rows / 2, length = first + rows;
+  const Attention op{static_cast<std::size_t>(heads), 1, use.head_width, 1 / std::sqrt(static_cast<float>(width)),
+                     use.window};
+  std::vector<float> queries = floats(static_cast<std::size_t>(rows) * row_width);
+  std::vector<float> keys = floats(length * use.head_width), values = floats(keys.size());
+
+  std::vector<PageId> pages(pages_for(length));
+  std::iota(pages.rbegin(), pages.rend(), 0);
+  std::vector<std::uint16_t> halves(queries.size()), cache(pages.size() * kPageTokens * 2 * width, kHalfNaN);
+  for (std::size_t i = 0; i < halves.size(); ++i) halves[i] = narrow(Half::f16, queries[i]);
+  AttentionLayer layer{heads, 1, width, static_cast<int>(op.window), op.scale, send(halves), cache.data()};
+  std::vector<reference::CachedRow> history;
+  std::vector<float> expected(queries.size());
+  for (int position = 0; position < length; ++position) {
+    const std::span key = row_of(keys, position, width), value = row_of(values, position, width);
+    std::uint16_t* place = layer.key(pages[position / kPageTokens], 0, position);
+    for (int i = 0; i < width; ++i) {
+      place[i] = narrow(Half::f16, key[i]);
+      place[layer.value_offset() + i] = narrow(Half::f16, value[i]);
+    }
+    history.push_back({key.data(), value.data()});
+    if (position < first) continue;
+    reference::attend(op, row_of(queries, position - first, row_width), history,
+                      row_of(expected, position - first, row_width));
+  }
+  layer.cache = send(cache);
+
+  const std::vector<AttentionItem> walks{{0, first, 0, 0, kBlockQueries, -1},
+                                         {0, first, 0, kBlockQueries, rows * heads - kBlockQueries, -1}};
+  AttentionJob job{layer, send(walks), send(pages), store_.allocate_input(rows, row_width, half)};
+  kernels_.attend(device_, job, static_cast<int>(walks.size()), rows);
+  const std::vector<float> walked = fetch_input(job.output, rows, row_width);
+
+  std::vector<AttentionItem> tiles(divide_up(length, kKeyTile));
+  const int items = static_cast<int>(tiles.size());
+  for (int tile = 0; tile < items; ++tile) tiles[tile] = {0, length - 1, 0, 0, heads, tile};
+  job.layer.queries += queries.size() - row_width;
+  job.items = send(tiles);
+  job.output = store_.allocate_input(1, row_width, half);
+  job.partials = store_.allocate<float>(tiles.size() * heads * partial_floats(width));
+  job.first_items = send(std::vector{0, items});
+  kernels_.attend(device_, job, items, 1);
+  return close(walked, expected, std::max(2e-3, rounding_error(half))) &&
+         std::ranges::equal(fetch_input(job.output, 1, row_width), row_of(walked, rows - 1, row_width));
+}
+
+bool Trials::draw() {
+  constexpr int kVocabulary = 5003;
+  const std::vector<Draw> draws{{0, 0}, {7, 0.8}};
+  const std::vector<float> logits = floats(draws.size() * kVocabulary, 2);
+  const Drawing job{send(logits), kVocabulary, send(draws), store_.allocate<Candidate>(draws.size() * kDrawParts)};
+  kernels_.draw_candidates(device_, job, static_cast<int>(draws.size()));
+  for (std::size_t row = 0; row < draws.size(); ++row) {
+    Candidate best{-INFINITY, 0};
+    for (Token token = 0; token < kVocabulary; ++token) {
+      double score = logits[row * kVocabulary + token];
+      if (draws[row].sharpness > 0) score = score * draws[row].sharpness + GumbelNoise(draws[row].key, token).value();
+      if (score > best.score) best = {score, token};
+    }
+    const Candidate drawn = std::ranges::min(fetch(job.candidates + row * kDrawParts, kDrawParts), &Candidate::beats);
+    if (drawn.token != best.token || drawn.score != best.score) return false;
+  }
+  return true;
+}
+
+}  // namespace assay::cuda

@@ -1,0 +1,59 @@
+// Each method runs one kernel on seeded inputs, and says whether it agrees with the scalar reference. A NaN never does.
+// A kernel that reads another's output gets it from the host, so that a fault shows in one trial alone; only the
+// packing of weights lies behind several.
+#pragma once
+
+#include <random>
+#include <span>
+#include <vector>
+
+#include "backend/cuda/audit.h"
+#include "backend/cuda/device_store.h"
+
+namespace assay::cuda {
+
+class Trials {
+ public:
+  explicit Trials(const KernelTable& kernels) : kernels_(kernels), store_(device_) {}
+
+  bool packing(DataType type);
+  bool product(DataType type, int rows, int columns, int tokens);
+  bool activation(DataType type, const KernelUses::ActivationUse& use);
+
+  // With the sum that comes before it.
+  bool norm(const KernelUses::NormUse& use, Half half, int width);
+
+  bool rotations(int pairs);
+
+  // The norm and the turn of each head, and the writing of the cache.
+  bool store(const KernelUses::AttentionUse& use, int pairs, bool normed);
+
+  bool attention(const KernelUses::AttentionUse& use, Half half);
+  bool draw();
+
+ private:
+  struct Weights {
+    DeviceMatrix packed;
+    std::vector<float> values;
+  };
+  Weights random_weights(DataType type, int rows, int columns);
+  std::vector<float> floats(std::size_t count, float spread = 1, float mean = 0);
+
+  template <class Element>
+  Element* send(const std::vector<Element>& values);
+  template <class Element>
+  std::vector<Element> fetch(const Element* from, std::size_t count);
+
+  // Rounds `values` in place.
+  PackedInput send_input(std::span<float> values, int tokens, Half half);
+  std::vector<float> fetch_input(PackedInput input, int tokens, int columns);
+
+  const KernelTable kernels_;
+  Device device_;
+  DeviceStore store_;
+  Memory pinned_;
+  std::size_t pinned_bytes_ = 0;
+  std::mt19937 random_{1};
+};
+
+}  // namespace assay::cuda
