@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <cmath>
+
 #include "base/file.h"
 
 namespace assay {
@@ -62,6 +64,74 @@ TEST_F(Machine, CountsTheHardwareThreadsOfACoreOnce) {
     write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list", "0-255\n");
   }
   EXPECT_EQ(usable_cores(root), 1U);
+}
+
+TEST_F(Machine, DescribesTheCpuAndTheLimits) {
+  write("proc/cpuinfo", "processor\t: 0\nmodel\t\t: 1\nmodel name\t: Some CPU: 8-Core   \n");
+  for (int cpu = 0; cpu < 6; ++cpu) {
+    write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list",
+          std::to_string(cpu % 3) + "," + std::to_string(cpu % 3 + 3) + "\n");
+  }
+  write("sys/devices/system/cpu/online", "0-5\n");
+  const auto add_cache = [&](const std::string& index, const char* level, const char* type, const char* size) {
+    const std::string cache = "sys/devices/system/cpu/cpu0/cache/index" + index;
+    write(cache + "/level", level);
+    write(cache + "/type", type);
+    if (size != nullptr) write(cache + "/size", size);
+  };
+  add_cache("0", "1\n", "Data\n", "48K\n");
+  add_cache("1", "1\n", "Instruction\n", nullptr);
+  add_cache("2", "2\n", "Unified\n", "1280K\n");
+  write("sys/kernel/mm/transparent_hugepage/enabled", "always [madvise] never\n");
+  write("proc/self/limits", "Max processes  7  8  processes\nMax open files  1024  524288  files\n");
+  write("proc/self/cgroup", "0::/pod/container\n");
+  write("sys/fs/cgroup/pod/cpu.max", "150000 100000\n");
+  write("sys/fs/cgroup/pod/memory.max", "7000\n");
+  write("sys/fs/cgroup/pod/container/cpu.max", "max 100000\n");
+  write("sys/fs/cgroup/pod/container/memory.max", "5000\n");
+
+  const MachineFacts facts = machine_facts(root);
+  EXPECT_EQ(facts.cpu_name, "Some CPU: 8-Core");
+  EXPECT_EQ(facts.physical_cores, 3U);
+  ASSERT_EQ(facts.caches.size(), 2U);
+  EXPECT_EQ(facts.caches[0].name, "L1d");
+  EXPECT_EQ(facts.caches[1].name, "L2");
+  EXPECT_EQ(facts.caches[1].bytes, 1280U * 1024);
+  EXPECT_EQ(facts.cpu_quota, 1.5);
+  EXPECT_EQ(facts.total_memory, 9000U * 1024);
+  EXPECT_EQ(facts.memory_limit, 5000);
+  EXPECT_EQ(facts.huge_pages, "madvise");
+  EXPECT_EQ(facts.open_files, 1024);
+}
+
+TEST_F(Machine, TellsALimitThatIsNotSetFromOneThatCannotBeRead) {
+  write("proc/self/cgroup", "4:memory:/\n3:cpu:/\n");
+  EXPECT_FALSE(machine_facts(root).cpu_quota);
+  EXPECT_FALSE(machine_facts(root).memory_limit);
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(machine_facts(root).cpu_quota, HUGE_VAL);
+  EXPECT_EQ(machine_facts(root).memory_limit, HUGE_VAL);
+}
+
+TEST_F(Machine, KnowsNothingFromFilesThatAreMissingOrEmpty) {
+  for (const char* name : {"proc/cpuinfo", "proc/meminfo", "proc/self/limits", "proc/self/cgroup",
+                           "sys/kernel/mm/transparent_hugepage/enabled"}) {
+    write(name, "\n");
+  }
+  for (const fs::path& place : {root, root / "absent"}) {
+    const MachineFacts facts = machine_facts(place);
+    EXPECT_FALSE(facts.cpu_name || facts.physical_cores || facts.cpu_quota || facts.total_memory ||
+                 facts.memory_limit || facts.huge_pages || facts.open_files);
+    EXPECT_TRUE(facts.caches.empty());
+  }
+}
+
+TEST_F(Machine, FindsTheDiskOfAFolderThatIsNotMadeYet) {
+  EXPECT_GT(free_disk_space(root / "not/yet"), 0U);
+  EXPECT_FALSE(fs::exists(root / "not"));
+  EXPECT_FALSE(free_disk_space(root / "proc/meminfo/inside-a-file"));
 }
 
 }  // namespace
