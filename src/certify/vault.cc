@@ -39,7 +39,7 @@ Verdict verdict_named(std::string_view name) {
   return Verdict::failed;
 }
 
-VaultEntry entry_of(const VaultDatabase::Row& row) { return {std::atoll(row[0].c_str()), row[1], row[2]}; }
+VaultEntry entry_of(const VaultDatabase::Row& row) { return {std::stoll(row[0]), row[1], row[2]}; }
 
 template <class Entry>
 std::optional<Entry> first_of(const std::vector<Entry>& entries) {

@@ -38,6 +38,7 @@ std::string place_of(const VaultOptions& options) {
 std::string choices(const VaultEntries& entries) {
   constexpr std::size_t kMost = 8;
   std::vector<std::string> phrases;
+  phrases.reserve(entries.size());
   for (const StoredReference& each : entries.references) phrases.push_back(entry_phrase(each));
   for (const StoredVerdict& each : entries.verdicts) phrases.push_back(entry_phrase(each));
   if (phrases.size() > kMost) {
@@ -92,7 +93,7 @@ std::string field_lines(const Json& fields, const std::string& prefix = "") {
   std::string text;
   for (const auto& [name, value] : fields.items()) {
     if (value.is_structured() || value.is_null()) continue;
-    text += on_one_line(fmt::format("{:<22} {}", prefix + name,
+    text += on_one_line(fmt::format("{:<24} {}", prefix + name,
                                     value.is_string() ? value.get<std::string>() : to_json_text(value))) +
             "\n";
   }

@@ -144,7 +144,7 @@ def test_removing_says_what_went_and_ids_are_not_used_again(vault, assay, refusa
     model = tiny("llama")
     vault.add(model.name)
     vault.tool("verdict", "", model, "fp_1", "failed")
-    assert "failure layer          1\nfailure tap            mlp\n" in assay("vault", "show", 2).stdout
+    assert "failure layer            1\nfailure tap              mlp\n" in assay("vault", "show", 2).stdout
     assert vault("show", 2)["report"]["first_failure"]["position"] == 7
     assert "names a verdict" in refusal("vault", "export", 2, vault.scratch / "out")
     assert vault("export", model.name, vault.scratch / "out")["id"] == 1
