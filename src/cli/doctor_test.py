@@ -79,6 +79,16 @@ def test_the_models_on_disk_are_counted(doctor, home):
     assert (models["exists"], models["models"], models["bytes"]) == (True, 2, 1234)
 
 
+def test_what_the_vault_holds_is_counted(assay, doctor, programs, tiny, tmp_path):
+    model, trace, vault = tiny("llama"), tmp_path / "trace.safetensors", tmp_path / "vault"
+    subprocess.run([programs / "vault_tool", "trace", trace, "model", "assay", "source", "1"], check=True)
+    assay("vault", "import", trace, "--vault", vault)
+    for fingerprint in ("one", "two"):
+        subprocess.run([programs / "vault_tool", "verdict", vault, model, fingerprint, "certified"], check=True)
+    found = doctor("--vault", vault)["vault"]
+    assert (found["references"], found["verdicts"], found["bytes"]) == (1, 2, trace.stat().st_size)
+
+
 def test_caches_that_cannot_be_read_are_unknown_and_the_rest_goes_on(doctor, env, tmp_path):
     file = tmp_path / "file"
     file.write_text("not a folder")
