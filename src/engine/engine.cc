@@ -14,9 +14,8 @@
 #include "engine/scheduler.h"
 
 namespace assay {
-namespace {
 
-void check(const Request& request, const EngineOptions& options) {
+void validate(const Request& request, const EngineOptions& options) {
   const std::size_t length = request.prompt.size();
   if (length == 0) throw FieldError("prompt", "The prompt is empty; send at least one token.");
   if (length >= options.context) {
@@ -40,6 +39,8 @@ void check(const Request& request, const EngineOptions& options) {
   }
   validate(request.sampling, options.vocabulary);
 }
+
+namespace {
 
 std::uint64_t fresh_seed() {
   std::random_device source;
@@ -247,9 +248,10 @@ Engine::Engine(std::unique_ptr<Backend> backend, Tokenizer tokenizer, EngineOpti
 Engine::~Engine() = default;
 
 RequestId Engine::submit(Request request, EventSink sink) {
-  check(request, options());
+  validate(request, options());
   const std::size_t room = options().context - request.prompt.size();
   request.max_tokens = std::min(room, request.max_tokens.value_or(room));
+  if (request.thinking_budget) request.thinking_budget = std::min(*request.thinking_budget, *request.max_tokens);
   if (!request.sampling.seed) request.sampling.seed = fresh_seed();
   return loop_->submit(std::move(request), std::move(sink));
 }

@@ -33,6 +33,10 @@ struct EngineOptions {
   std::optional<ThinkingTokens> thinking;
 };
 
+// Throws `FieldError` for a request that cannot run. A fault of the prompt has the field "prompt", and a prompt that
+// leaves no room the code "context_length_exceeded".
+void validate(const Request& request, const EngineOptions& options);
+
 // Its message is one sentence for the client.
 class QueueFull : public std::runtime_error {
  public:
@@ -48,8 +52,7 @@ class Engine {
   // Ends every open request as cancelled.
   ~Engine();
 
-  // Throws `FieldError` for a request that cannot run, and then never calls `sink`. A fault of the prompt has the
-  // field "prompt", and a prompt that leaves no room the code "context_length_exceeded". Throws `QueueFull` likewise.
+  // Throws what `validate` does, or `QueueFull`, and then never calls `sink`.
   RequestId submit(Request request, EventSink sink);
 
   // Frees the request within a step. Does nothing when it has ended.

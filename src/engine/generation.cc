@@ -16,6 +16,7 @@ Generation::Generation(const Request& request, const Tokenizer& tokenizer, const
       drop_space_(request.starts_text && tokenizer.drops_leading_space()) {
   if (request.thinking_budget && options.thinking)
     thinking_.emplace(*options.thinking, *request.thinking_budget, request.prompt);
+  if (request.transcribe) transcript_ = std::make_shared<Transcript>(Transcript{request});
 }
 
 Event Generation::advance(std::span<float> logits, std::span<float> scratch) {
@@ -23,7 +24,7 @@ Event Generation::advance(std::span<float> logits, std::span<float> scratch) {
 }
 
 Event Generation::advance(Token drawn) {
-  sampler_.count_drawn();
+  sampler_.count(drawn);
   return drawn == kNotFinite ? overflow() : say({forced().value_or(drawn)});
 }
 
@@ -34,7 +35,8 @@ Event Generation::overflow() {
 }
 
 Event Generation::say(Sampler::Choice choice) {
-  auto& [token, logprob, top] = choice;
+  auto& [token, logprob, top, logits] = choice;
+  if (transcript_) transcript_->entries.push_back({token, logprob.value(), logits, forced().has_value()});
   if (thinking_) thinking_->count(token);
   Event event{.token = token, .logprob = logprob, .top = std::move(top)};
   const bool ends = std::ranges::find(end_tokens_, token) != end_tokens_.end();
@@ -49,6 +51,10 @@ Event Generation::say(Sampler::Choice choice) {
     event.finish = Finish::stop;
   } else if (tokens_left_ == 0) {
     event.finish = Finish::length;
+  }
+  if (event.finish && transcript_) {
+    transcript_->finish = *event.finish;
+    event.transcript = std::move(transcript_);
   }
   return event;
 }

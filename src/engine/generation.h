@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,12 +26,14 @@ class Generation {
   std::optional<Draw> plain_draw() const { return sampler_.plain_draw(); }
   Event advance(Token drawn);
 
+  // The next token, if it is not the model's to choose.
+  std::optional<Token> forced() const { return thinking_ ? thinking_->forced() : std::nullopt; }
+
   // The last event of an answer that is cut short.
   Event end(Finish finish, std::string error = {});
 
  private:
   Event say(Sampler::Choice choice);
-  std::optional<Token> forced() const { return thinking_ ? thinking_->forced() : std::nullopt; }
   Event overflow();
 
   const Tokenizer& tokenizer_;
@@ -40,6 +43,7 @@ class Generation {
   AnswerText text_;
   std::size_t tokens_left_;
   bool drop_space_;
+  std::shared_ptr<Transcript> transcript_;
 };
 
 }  // namespace assay

@@ -4,11 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "base/hash.h"
 #include "base/token.h"
 
 namespace assay {
@@ -42,6 +44,7 @@ struct Request {
   std::uint32_t choice = 0;         // Which of several answers to one prompt and seed this is.
   std::string cache_salt;           // Only requests with the same salt share cached pages.
   std::optional<std::size_t> thinking_budget;  // The tokens that a reasoning model may think for. Others ignore it.
+  bool transcribe = false;                     // Asks for a `Transcript`. It changes no token.
 };
 
 // Of the raw model: before bias, penalties and temperature.
@@ -54,11 +57,24 @@ struct Logprob {
 // `expired` is for a request that waited too long to start, and so has no tokens.
 enum class Finish { stop, length, cancelled, error, expired };
 
+// How an answer came about: all that it takes to make it again, and to see that it came out the same.
+struct Transcript {
+  struct Entry {
+    Token token;
+    float logprob;
+    Digest logits;  // Of the raw row from which the token was chosen.
+    bool forced;
+  };
+  Request request;  // With its seed and `max_tokens` as resolved.
+  std::vector<Entry> entries;
+  Finish finish = Finish::stop;
+};
+
 // One new token, the end of the answer, or both. A request's last event, and only that one, has `finish`.
 struct Event {
   std::optional<Token> token;
   std::string text;              // Valid UTF-8, and often empty: it may lag behind the tokens.
-  std::optional<float> logprob;  // Of `token`, when asked for.
+  std::optional<float> logprob;  // Of `token`, with `top_logprobs` or `transcribe`.
   std::vector<Logprob> top;      // The likeliest first.
   std::optional<Finish> finish;
   std::string error;  // With Finish::error and Finish::expired: one sentence for the client.
@@ -66,6 +82,7 @@ struct Event {
   // With `finish`.
   std::size_t cached_tokens = 0;  // Of the prompt, those that this request did not have to compute.
   std::size_t times_paused = 0;
+  std::shared_ptr<const Transcript> transcript;  // When asked for, with Finish::stop and Finish::length.
 };
 
 // Called on the engine's thread, so it must only hand the event on.

@@ -38,7 +38,8 @@ Logprob end_of_nucleus(std::span<const float> logits, std::span<const float> wei
 
 Sampler::Sampler(const Request& request)
     : settings_(request.sampling),
-      top_logprobs_(request.top_logprobs),
+      top_logprobs_(request.transcribe ? request.top_logprobs.value_or(0) : request.top_logprobs),
+      hashes_logits_(request.transcribe),
       choice_(request.choice),
       position_(request.prompt.size()) {
   if (settings_.repetition_penalty == 1) return;
@@ -47,6 +48,7 @@ Sampler::Sampler(const Request& request)
 
 Sampler::Choice Sampler::choose(std::span<float> logits, std::span<float> scratch, std::optional<Token> forced) {
   Choice choice{};
+  if (hashes_logits_) choice.logits = hash_of(std::as_bytes(logits));
   double log_total = 0;
   if (top_logprobs_) {
     const float peak = logits[likeliest(logits)];
@@ -68,9 +70,13 @@ Sampler::Choice Sampler::choose(std::span<float> logits, std::span<float> scratc
     const float raw = originals.try_emplace(choice.token, logits[choice.token]).first->second;
     choice.logprob = static_cast<float>(raw - log_total);
   }
-  if (penalises()) ++times_said_[choice.token];
-  ++position_;
+  count(choice.token);
   return choice;
+}
+
+void Sampler::count(Token said) {
+  if (penalises()) ++times_said_[said];
+  ++position_;
 }
 
 bool Sampler::penalises() const {

@@ -22,6 +22,7 @@ class Sampler {
     Token token;
     std::optional<float> logprob;
     std::vector<Logprob> top;
+    Digest logits;  // For a request that is transcribed.
   };
 
   // Chooses the next token and counts it as said. `logits` are finite, and are overwritten; `scratch` is as long.
@@ -31,8 +32,8 @@ class Sampler {
   // The next choice as a back end can make it, if the settings ask for nothing more.
   std::optional<Draw> plain_draw() const;
 
-  // Counts a token as said that a back end drew.
-  void count_drawn() { ++position_; }
+  // Counts a token as said that was chosen elsewhere.
+  void count(Token said);
 
  private:
   bool penalises() const;
@@ -42,6 +43,7 @@ class Sampler {
 
   Sampling settings_;
   std::optional<int> top_logprobs_;
+  bool hashes_logits_;
   std::uint32_t choice_;
   std::uint32_t position_;
   std::map<Token, int> times_said_;  // 0 for a token of the prompt alone. Empty when no penalty is on.

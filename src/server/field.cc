@@ -66,7 +66,8 @@ const std::string& Field::text() const {
 float Field::number() const {
   if (!*this || !value_->is_number()) refuse_type("a number");
   const auto value = value_->get<double>();
-  if (std::abs(value) > std::numeric_limits<float>::max()) refuse_type("a number that fits a 32-bit float");
+  constexpr double kRoundsToInfinity = 0x1.ffffffp127;  // The largest float is spelt as a little more than it is.
+  if (std::abs(value) >= kRoundsToInfinity) refuse_type("a number that fits a 32-bit float");
   return static_cast<float>(value);
 }
 

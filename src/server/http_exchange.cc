@@ -27,8 +27,9 @@ void HttpExchange::write(std::string_view bytes) {
   on_written_();
 }
 
-void HttpExchange::end() {
+void HttpExchange::end(std::string_view last_bytes) {
   if (closed_) return;
+  unsent_ += last_bytes;
   ended_ = true;
   on_written_();
 }

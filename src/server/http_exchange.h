@@ -40,7 +40,7 @@ class HttpExchange {
   // `unsent_limit` bytes waiting abandons the exchange instead.
   void begin(HttpResponse head);
   void write(std::string_view bytes);
-  void end();
+  void end(std::string_view last_bytes = {});  // These may be of any size, as a whole response may.
 
   // Calls `action` if the client leaves before the answer has ended.
   void on_abandoned(std::function<void()> action) { on_abandoned_ = std::move(action); }

@@ -12,6 +12,8 @@ namespace {
 // The library's own builder searches an ordered object for each new key, and copies its values whenever it grows.
 class Builder {
  public:
+  explicit Builder(const JsonSource& source) : source_(source) {}
+
   Json take() { return std::move(open_.front().values.front()); }
 
   bool null() { return add(nullptr); }
@@ -43,13 +45,13 @@ class Builder {
     return add(std::move(members));
   }
 
-  static bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) {
+  bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) const {
     // The library's message opens with its own error number, and may go on to quote any amount of the input.
     std::string_view cause = error.what();
     const std::size_t dash = cause.find(" - ");
     cause.remove_prefix(dash == std::string_view::npos ? cause.find("] ") + 2 : dash + 3);
-    throw InputError("The body is not valid JSON at byte {} ({}); send one JSON object in UTF-8.", position,
-                     cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 120)));
+    throw InputError("{} is not valid JSON at byte {} ({}); {} one JSON object in UTF-8.", source_.subject, position,
+                     cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 120)), source_.verb);
   }
 
  private:
@@ -59,8 +61,9 @@ class Builder {
   };
 
   bool add(Json value) {
-    if (++count_ > kMaxJsonValues) {
-      throw InputError("The body holds more than {} JSON values; send fewer.", kMaxJsonValues);
+    if (++count_ > source_.max_values) {
+      throw InputError("{} holds more than {} JSON values; {} fewer.", source_.subject, source_.max_values,
+                       source_.verb);
     }
     open_.back().values.push_back(std::move(value));
     return true;
@@ -68,7 +71,7 @@ class Builder {
 
   bool open() {
     if (open_.size() > kMaxJsonDepth) {
-      throw InputError("The body's JSON is nested more than {} levels deep; flatten it.", kMaxJsonDepth);
+      throw InputError("{}'s JSON is nested more than {} levels deep; flatten it.", source_.subject, kMaxJsonDepth);
     }
     open_.emplace_back();
     return true;
@@ -80,20 +83,22 @@ class Builder {
     return container;
   }
 
+  JsonSource source_;
   std::vector<Container> open_{1};  // The first takes the finished value.
   std::size_t count_ = 0;
 };
 
 }  // namespace
 
-Json parse_json_body(std::string_view text) {
+Json parse_json_body(std::string_view text, const JsonSource& source) {
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
-    throw InputError("The body is empty; send one JSON object.");
+    throw InputError("{} is empty; {} one JSON object.", source.subject, source.verb);
   }
-  Builder builder;
+  Builder builder(source);
   Json::sax_parse(text, &builder);
   Json body = builder.take();
-  if (!body.is_object()) throw InputError("The body is a JSON {}; send one JSON object.", body.type_name());
+  if (!body.is_object())
+    throw InputError("{} is a JSON {}; {} one JSON object.", source.subject, body.type_name(), source.verb);
   return body;
 }
 

@@ -11,7 +11,14 @@ namespace assay {
 inline constexpr std::size_t kMaxJsonDepth = 64;
 inline constexpr std::size_t kMaxJsonValues = 2'000'000;
 
+// What a text is called in messages, and how much it may hold.
+struct JsonSource {
+  std::string_view subject = "The body";
+  std::string_view verb = "send";  // With which a mend starts.
+  std::size_t max_values = kMaxJsonValues;
+};
+
 // Throws `InputError` unless `text` is one object. A key that comes twice keeps its first place and its last value.
-Json parse_json_body(std::string_view text);
+Json parse_json_body(std::string_view text, const JsonSource& source = {});
 
 }  // namespace assay

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "server/json_text.h"
+#include "server/receipt_json.h"
 #include "text/tokenizer/utf8.h"
 
 namespace assay {
@@ -30,7 +31,7 @@ std::span<const unsigned char> unsigned_bytes(std::string_view text) {
 // the last one.
 class Choice {
  public:
-  explicit Choice(const AnswerOptions& options) : options_(options) {}
+  explicit Choice(const WriterOptions& options) : options_(options) {}
   virtual ~Choice() = default;
 
   // Whether the event holds anything that the client will see.
@@ -50,7 +51,7 @@ class Choice {
   }
 
  protected:
-  const AnswerOptions& options() const { return options_; }
+  const WriterOptions& options() const { return options_; }
 
  private:
   // The member of a choice that carries `text`, which is JSON.
@@ -58,7 +59,7 @@ class Choice {
   virtual void add_logprobs(Logprob chosen, std::span<const Logprob> top) = 0;
   virtual std::string take_logprobs() = 0;
 
-  const AnswerOptions& options_;
+  const WriterOptions& options_;
   std::string text_;
   std::optional<Finish> finish_;
 };
@@ -148,10 +149,11 @@ class CompletionChoice final : public Choice {
 template <class Shape>
 class OpenAiWriter final : public AnswerWriter {
  public:
-  OpenAiWriter(AnswerOptions options, std::string_view id_prefix, std::string_view object)
+  OpenAiWriter(WriterOptions options, std::string_view id_prefix, std::string_view object)
       : options_(std::move(options)),
-        head_(fmt::format(R"("id":"{}-{}","object":"{}","created":{},"model":{})", id_prefix, random_id(), object,
-                          std::time(nullptr), json_string(options_.model))),
+        head_(fmt::format(R"("id":"{}-{}","object":"{}","created":{},"model":{},"system_fingerprint":"{}")", id_prefix,
+                          random_id(), object, std::time(nullptr), json_string(options_.model),
+                          options_.provenance.fingerprint.text())),
         choices_(options_.choices, Shape(options_)) {}
   OpenAiWriter(const OpenAiWriter&) = delete;
   OpenAiWriter& operator=(const OpenAiWriter&) = delete;
@@ -160,12 +162,15 @@ class OpenAiWriter final : public AnswerWriter {
     const bool visible = choices_.at(choice).add(event);
     if (event.token) ++generated_tokens_;
     if (event.finish && choice == 0) cached_tokens_ = event.cached_tokens;
+    if (event.transcript) transcripts_.push_back(event.transcript);
     const bool last = event.finish && ++finished_ == choices_.size();
 
-    if (!options_.streamed) return last ? envelope(take_all(), usage()) : "";
+    if (!options_.streamed) return last ? envelope(take_all(), usage() + receipt()) : "";
     if (!visible) return "";
-    std::string events = chunk(choices_[choice].take(choice), options_.stream_usage ? "null" : "");
-    if (last && options_.stream_usage) events += chunk("", usage());
+    const std::string news = choices_[choice].take(choice);
+    const std::string ending = last ? receipt() : "";
+    std::string events = chunk(news, options_.stream_usage ? R"(,"usage":null)" : ending);
+    if (last && options_.stream_usage) events += chunk("", usage() + ending);
     if (last) events += kDone;
     return events;
   }
@@ -181,25 +186,30 @@ class OpenAiWriter final : public AnswerWriter {
     return all;
   }
 
+  // This and the next are members that follow `choices`, each with the comma before it.
   std::string usage() const {
-    return fmt::format(R"({{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
+    return fmt::format(R"(,"usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
                        R"("prompt_tokens_details":{{"cached_tokens":{}}}}})",
                        options_.prompt_tokens, generated_tokens_, options_.prompt_tokens + generated_tokens_,
                        cached_tokens_);
   }
 
-  std::string envelope(std::string_view choices, std::string_view usage_json) const {
-    return fmt::format(R"({{{},"choices":[{}]{}{}}})", head_, choices, usage_json.empty() ? "" : R"(,"usage":)",
-                       usage_json);
+  std::string receipt() const {
+    return transcripts_.empty() ? "" : R"(,"receipt":)" + receipt_json(make_receipt(options_.provenance, transcripts_));
   }
 
-  std::string chunk(std::string_view choice, std::string_view usage_json) const {
-    return fmt::format("data: {}\n\n", envelope(choice, usage_json));
+  std::string envelope(std::string_view choices, std::string_view members) const {
+    return fmt::format(R"({{{},"choices":[{}]{}}})", head_, choices, members);
   }
 
-  AnswerOptions options_;
+  std::string chunk(std::string_view choice, std::string_view members) const {
+    return fmt::format("data: {}\n\n", envelope(choice, members));
+  }
+
+  WriterOptions options_;
   std::string head_;
   std::vector<Shape> choices_;  // They refer to `options_`.
+  std::vector<std::shared_ptr<const Transcript>> transcripts_;
   std::size_t finished_ = 0;
   std::size_t generated_tokens_ = 0;
   std::size_t cached_tokens_ = 0;
@@ -207,12 +217,12 @@ class OpenAiWriter final : public AnswerWriter {
 
 }  // namespace
 
-std::unique_ptr<AnswerWriter> chat_writer(AnswerOptions options) {
+std::unique_ptr<AnswerWriter> chat_writer(WriterOptions options) {
   const char* object = options.streamed ? "chat.completion.chunk" : "chat.completion";
   return std::make_unique<OpenAiWriter<ChatChoice>>(std::move(options), "chatcmpl", object);
 }
 
-std::unique_ptr<AnswerWriter> completion_writer(AnswerOptions options) {
+std::unique_ptr<AnswerWriter> completion_writer(WriterOptions options) {
   return std::make_unique<OpenAiWriter<CompletionChoice>>(std::move(options), "cmpl", "text_completion");
 }
 

@@ -92,19 +92,6 @@ Sampling read_sampling(const Field& body, Sampling sampling) {
   return sampling;
 }
 
-std::vector<std::string> read_stop(const Field& field) {
-  if (field && !field.is_text() && !field.is_array()) field.refuse_type("a string or an array of strings");
-  std::vector<std::string> strings;
-  std::size_t bytes = 0;
-  for (std::size_t i = 0; i < (field.is_text() ? 1 : field.size()); ++i) {
-    const Field item = field.is_text() ? field : field.at(i);
-    if (item.text().empty()) item.refuse("is an empty string, which would stop every answer at once; leave it out");
-    bytes += strings.emplace_back(item.text()).size();
-    if (bytes > kMaxStopBytes) field.refuse(fmt::format("holds more than {} bytes; send fewer", kMaxStopBytes));
-  }
-  return strings;
-}
-
 std::uint32_t read_choices(const Field& body, const EngineOptions& engine) {
   // More than the engine holds open would be told to try again for ever.
   const auto most = static_cast<std::int64_t>(std::min(kMaxChoices, engine.lanes + engine.max_queue));
@@ -132,6 +119,7 @@ Job read_shared_fields(const Field& body, const ServedModel& model) {
   request.sampling = read_sampling(body, model.sampling_defaults);
   request.stop = read_stop(body["stop"]);
   request.ignore_eos = body["ignore_eos"].flag();
+  request.transcribe = body["receipt"].flag();
   request.cache_salt = read_salt(body["cache_salt"]);
   if (const Field field = body["thinking_budget"]) request.thinking_budget = field.integer(0);
   for (const char* name : {"max_tokens", "max_completion_tokens"}) {
@@ -140,8 +128,9 @@ Job read_shared_fields(const Field& body, const ServedModel& model) {
   return job;
 }
 
-AnswerOptions answer_options(const Field& body, const ServedModel& model, const Job& job) {
+WriterOptions writer_options(const Field& body, const ServedModel& model, const Job& job) {
   return {.model = model.name,
+          .provenance = {model.fingerprint, model.quant, model.engine->options().capacity.kv_type},
           .tokenizer = model.tokenizer,
           .prompt_tokens = job.request.prompt.size(),
           .choices = job.choices,
@@ -163,6 +152,19 @@ std::vector<Token> completion_prompt(const Field& body, const ServedModel& model
 
 }  // namespace
 
+std::vector<std::string> read_stop(const Field& field) {
+  if (field && !field.is_text() && !field.is_array()) field.refuse_type("a string or an array of strings");
+  std::vector<std::string> strings;
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < (field.is_text() ? 1 : field.size()); ++i) {
+    const Field item = field.is_text() ? field : field.at(i);
+    if (item.text().empty()) item.refuse("is an empty string, which would stop every answer at once; leave it out");
+    bytes += strings.emplace_back(item.text()).size();
+    if (bytes > kMaxStopBytes) field.refuse(fmt::format("holds more than {} bytes; send fewer", kMaxStopBytes));
+  }
+  return strings;
+}
+
 Job read_chat_completion(const Field& body, const ServedModel& model) {
   Job job = read_shared_fields(body, model);
   const Field top = body["top_logprobs"];
@@ -175,7 +177,7 @@ Job read_chat_completion(const Field& body, const ServedModel& model) {
   job.request.starts_text = true;
   job.request.prompt = chat_prompt(body, model);
   job.prompt_field = "messages";
-  job.writer = chat_writer(answer_options(body, model, job));
+  job.writer = chat_writer(writer_options(body, model, job));
   return job;
 }
 
@@ -186,7 +188,7 @@ Job read_completion(const Field& body, const ServedModel& model) {
   }
   job.request.prompt = completion_prompt(body, model);
   job.prompt_field = "prompt";
-  job.writer = completion_writer(answer_options(body, model, job));
+  job.writer = completion_writer(writer_options(body, model, job));
   return job;
 }
 

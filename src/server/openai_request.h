@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
+#include <vector>
 
 #include "server/field.h"
 #include "server/job.h"
@@ -15,6 +17,8 @@ inline constexpr std::size_t kMaxStopBytes = 16'000;
 
 inline constexpr std::size_t kMaxSaltBytes = 1'000;
 inline constexpr std::size_t kMaxChoices = 16;
+
+std::vector<std::string> read_stop(const Field& field);
 
 Job read_chat_completion(const Field& body, const ServedModel& model);
 Job read_completion(const Field& body, const ServedModel& model);

@@ -37,8 +37,8 @@ TEST_F(Routes, AnswersAChatUnderTheServedName) {
   Parsed answer = ask(kChat, R"({"model": "other", "messages": [{"role": "user", "content": "hi"}]})");
   EXPECT_TRUE(answer.at("id").get<std::string>().starts_with("chatcmpl-"));
   EXPECT_TRUE(answer.at("created").is_number_integer());
-  answer.erase("id");
-  answer.erase("created");
+  EXPECT_EQ(answer.at("system_fingerprint"), test_fingerprint().text());
+  for (const char* checked : {"id", "created", "system_fingerprint"}) answer.erase(checked);
   EXPECT_EQ(answer, Parsed::parse(R"({
     "object": "chat.completion", "model": "org/alphabet",
     "choices": [{"index": 0, "message": {"role": "assistant", "content": "xyz", "refusal": null},

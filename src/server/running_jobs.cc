@@ -83,8 +83,7 @@ void RunningJobs::Running::answer(std::uint32_t choice, const Event& event) {
   if (streamed) {
     // No sooner, so that a request that never leaves the queue can still be given a status that says so.
     if (!exchange.head()) exchange.begin(stream_head());
-    exchange.write(bytes);
-    if (last) exchange.end();
+    last ? exchange.end(bytes) : exchange.write(bytes);
   } else if (last) {
     exchange.respond({.body = std::move(bytes)});
   }

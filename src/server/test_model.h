@@ -65,6 +65,8 @@ class AlphabetBackend final : public Backend {
 
 inline constexpr std::size_t kTestContext = 200'000;
 
+inline Fingerprint test_fingerprint() { return {.model = std::string(32, 'a'), .backend = "cpu"}; }
+
 // Of `options`, only the scheduling policy is used.
 // Greedy by default. The template ends with the variable `lead`, "w" by default, so that a chat answers "xyz".
 inline ServedModel test_model(std::shared_ptr<TestControls> controls = std::make_shared<TestControls>(),
@@ -92,7 +94,8 @@ inline ServedModel test_model(std::shared_ptr<TestControls> controls = std::make
       .chat_template = ChatTemplate(source, *defaults),
       .template_defaults = defaults,
       .sampling_defaults = {.temperature = 0, .top_p = 0.95F},
-      .engine = std::make_shared<Engine>(std::make_unique<AlphabetBackend>(std::move(controls)), tokenizer, options)};
+      .engine = std::make_shared<Engine>(std::make_unique<AlphabetBackend>(std::move(controls)), tokenizer, options),
+      .fingerprint = test_fingerprint()};
 }
 
 }  // namespace assay

@@ -1,0 +1,234 @@
+#include "certify/verification.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+#include <numeric>
+#include <utility>
+
+#include "base/error.h"
+#include "engine/generation.h"
+#include "engine/logits.h"
+
+namespace assay {
+namespace {
+
+// Chooses again from several rows at once, which only the known tokens make possible. On one thread, the sampler would
+// take longer than the model does on many.
+class Resampler {
+ public:
+  Resampler(const Request& request, std::size_t vocabulary, std::size_t threads)
+      : vocabulary_(vocabulary), workers_(threads, Worker{Sampler(request), std::vector<float>(vocabulary)}) {}
+
+  // Row i follows the rows of earlier calls and `said[0..i)`. A row that has overflowed gives no choice.
+  std::vector<std::optional<Sampler::Choice>> choose(std::span<float> logits, std::span<const Token> said,
+                                                     std::span<const std::optional<Token>> forced) {
+    std::vector<std::optional<Sampler::Choice>> choices(said.size());
+    const auto work = [&](std::size_t worker) {
+      auto& [sampler, scratch] = workers_[worker];
+      for (std::size_t i = 0; i < said.size(); ++i) {
+        const std::span<float> row = logits.subspan(i * vocabulary_, vocabulary_);
+        if (i % workers_.size() == worker && all_finite(row)) {
+          choices[i] = sampler.choose(row, scratch, forced[i]);
+        } else {
+          sampler.count(said[i]);
+        }
+      }
+    };
+    std::vector<std::future<void>> others;
+    others.reserve(workers_.size());
+    for (std::size_t i = 1; i < workers_.size(); ++i) others.push_back(std::async(std::launch::async, work, i));
+    work(0);
+    for (std::future<void>& other : others) other.get();
+    return choices;
+  }
+
+ private:
+  struct Worker {
+    Sampler sampler;
+    std::vector<float> scratch;
+  };
+
+  std::size_t vocabulary_;
+  std::vector<Worker> workers_;
+};
+
+// Of one answer.
+class Replay {
+ public:
+  Replay(const Receipt& receipt, const Receipt::Answer& answer, const Verifier& verifier, Verification& result)
+      : request_(receipt.request),
+        answer_(answer),
+        verifier_(verifier),
+        result_(result),
+        chain_(request_, answer.choice) {
+    request_.choice = answer.choice;
+  }
+
+  // The back end's pages already hold the prompt's first `cached` tokens.
+  std::optional<Discrepancy> run(std::size_t cached) {
+    // The rules need no logits, but a token before the one that breaks them may differ too.
+    std::optional<Discrepancy> broken_rule = follow_rules();
+    if (auto difference = compare_with_model(cached)) return difference;
+    if (!broken_rule) result_.events.push_back(std::move(events_));
+    return broken_rule;
+  }
+
+ private:
+  // Fills `events_` and `imposed_` for as many tokens as keep the rules.
+  std::optional<Discrepancy> follow_rules() {
+    const EngineOptions& limits = verifier_.limits;
+    Request untranscribed = request_;
+    untranscribed.transcribe = false;
+    Generation generation(untranscribed, verifier_.tokenizer, limits);
+    for (std::size_t i = 0; i < answer_.tokens.size(); ++i) {
+      const Token token = answer_.tokens[i];
+      if (i > 0 && events_.back().finish) return at(i, "ending", "it comes after the answer has ended");
+      if (std::cmp_greater_equal(token, limits.vocabulary)) {
+        return at(i, "token",
+                  fmt::format("the receipt has {}, but ids run from 0 to {}", token, limits.vocabulary - 1));
+      }
+      if (request_.prompt.size() + i >= limits.context) {
+        return at(i, "model", fmt::format("it lies past the model's context of {} tokens", limits.context));
+      }
+      const std::optional<Token> forced = generation.forced();
+      if (forced && forced != token) {
+        return at(i, "forced",
+                  fmt::format("the receipt has {}, but the thinking budget forces {}", name(token), name(*forced)));
+      }
+      if (forced.has_value() != std::ranges::binary_search(answer_.forced, i)) {
+        return at(i, "forced",
+                  forced ? "it is forced, but the receipt does not say so"
+                         : "the receipt calls it forced, but nothing forces it");
+      }
+      // Other arithmetic may rightly draw another token, so there only the logprob of this one is asked for.
+      imposed_.push_back(result_.bitwise ? forced : token);
+      events_.push_back(generation.advance(token));
+      events_.back().logprob = answer_.logprobs[i];
+    }
+    if (events_.back().finish == answer_.finish) return std::nullopt;
+    return at(events_.size() - 1, "ending",
+              events_.back().finish ? "the answer ends here for another reason than the receipt gives"
+                                    : "the receipt ends here, but the answer goes on");
+  }
+
+  std::optional<Discrepancy> compare_with_model(std::size_t cached) {
+    if (events_.empty()) return std::nullopt;
+    const EngineOptions& limits = verifier_.limits;
+    const std::span said(answer_.tokens.data(), events_.size());
+    std::vector<Token> input = request_.prompt;
+    input.insert(input.end(), said.begin(), said.end() - 1);
+    std::vector<PageId> pages(pages_for(input.size()));
+    std::iota(pages.begin(), pages.end(), 0);
+
+    request_.transcribe = true;
+    if (!result_.bitwise) request_.top_logprobs.reset();
+    Resampler resampler(request_, limits.vocabulary, std::min(verifier_.threads, limits.capacity.logit_rows));
+    Batch batch;
+    for (std::size_t position = cached, next = 0; position < input.size(); position += batch.rows()) {
+      batch.clear();
+      batch.add_span(std::span(input).subspan(position, std::min(limits.capacity.rows, input.size() - position)),
+                     position, pages);
+      for (std::size_t row = 0; row < batch.rows(); ++row) {
+        if (position + row + 1 >= request_.prompt.size()) batch.output_rows.push_back(static_cast<std::int32_t>(row));
+      }
+      verifier_.backend.submit(batch);
+      for (std::size_t first = 0; first < batch.output_rows.size(); first += limits.capacity.logit_rows) {
+        const std::size_t count = std::min(limits.capacity.logit_rows, batch.output_rows.size() - first);
+        for (auto& choice : resampler.choose(verifier_.backend.logits(first, count), said.subspan(next, count),
+                                             std::span(imposed_).subspan(next, count))) {
+          if (!choice) return at(next, "logprob", "the model's activations overflow");
+          if (auto difference = compare(next, *choice)) return difference;
+          events_[next++].top = std::move(choice->top);
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Discrepancy> compare(std::size_t index, const Sampler::Choice& choice) {
+    if (const Token token = answer_.tokens[index]; token != choice.token) {
+      return at(index, "token",
+                fmt::format("the receipt has {}, but the model gives {}", name(token), name(choice.token)));
+    }
+    const float claimed = answer_.logprobs[index], logprob = choice.logprob.value();
+    const double difference = std::abs(double{claimed} - logprob);
+    if (difference > (result_.bitwise ? 0 : kCloseTolerance)) {
+      return at(index, "logprob",
+                fmt::format("the receipt has a logprob of {}, but the model gives {}", claimed, logprob));
+    }
+    if (result_.bitwise && chain_.link(choice.logits, choice.token) != answer_.chain[index]) {
+      return at(index, "chain",
+                index > 0 ? "its link of the chain is not that of the model's logits"
+                          : "the chain does not start from this prompt, seed and settings and the model's logits");
+    }
+    ++result_.compared;
+    result_.largest_difference = std::max(result_.largest_difference, difference);
+    return std::nullopt;
+  }
+
+  std::string name(Token token) const { return fmt::format("{} ({:?})", token, verifier_.tokenizer.bytes(token)); }
+
+  Discrepancy at(std::size_t index, const char* check, std::string_view fault) const {
+    return {check, fmt::format("Token {} of choice {} differs: {}.", index, answer_.choice, fault), answer_.choice,
+            index};
+  }
+
+  Request request_;
+  const Receipt::Answer& answer_;
+  const Verifier& verifier_;
+  Verification& result_;
+  LogitChain chain_;
+  std::vector<Event> events_;
+  std::vector<std::optional<Token>> imposed_;  // On the sampler.
+};
+
+std::optional<Discrepancy> replay_answers(const Receipt& receipt, const Verifier& verifier, Verification& result) {
+  try {
+    validate(receipt.request, verifier.limits);
+  } catch (const FieldError& error) {
+    return Discrepancy{"model", fmt::format("The model cannot have answered this request. {}", error.what())};
+  }
+  std::size_t cached = 0;
+  for (const Receipt::Answer& answer : receipt.answers) {
+    if (auto discrepancy = Replay(receipt, answer, verifier, result).run(cached)) return discrepancy;
+    cached = receipt.request.prompt.size() - 1;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::size_t context_for(const Receipt& receipt) {
+  std::size_t longest = 0;
+  for (const Receipt::Answer& answer : receipt.answers) longest = std::max(longest, answer.tokens.size());
+  return receipt.request.prompt.size() + longest;
+}
+
+Verification verify_receipt(const Receipt& receipt, const Verifier& verifier) {
+  const auto& [theirs, quant, kv_type] = receipt.provenance;
+  const Fingerprint& ours = verifier.fingerprint;
+  const bool coherent = theirs.text() == receipt.fingerprint;
+  // Parts that do not make up their fingerprint earn no tolerance.
+  Verification result{.bitwise = !coherent || (theirs.backend == ours.backend && theirs.arithmetic == ours.arithmetic)};
+  std::vector<Discrepancy>& found = result.discrepancies;
+  if (auto discrepancy = replay_answers(receipt, verifier, result)) found.push_back(std::move(*discrepancy));
+  if (theirs.model != ours.model) {
+    found.push_back({"model", fmt::format("This is another model than the receipt's, which was loaded with {} and "
+                                          "--kv-type {}: its digest is {}, not {}.",
+                                          quant ? fmt::format("--quant {}", info(*quant).name) : "no --quant",
+                                          info(kv_type).name, ours.model, theirs.model)});
+  }
+  if (!coherent) {
+    found.push_back(
+        {"fingerprint", "The receipt's fingerprint is not that of its model digest, back end and arithmetic version."});
+  }
+  if (checksum_of(receipt) != receipt.checksum) {
+    found.push_back({"checksum", "The receipt has been changed since it was written: its checksum does not match."});
+  }
+  return result;
+}
+
+}  // namespace assay
