@@ -159,6 +159,12 @@ class Replay {
       return at(index, "logprob",
                 fmt::format("the receipt has a logprob of {}, but the model gives {}", claimed, logprob));
     }
+    total_difference_ += difference;
+    if (total_difference_ > kCloseTolerance + kCloseMeanTolerance * static_cast<double>(index + 1)) {
+      return at(index, "logprob",
+                fmt::format("the logprobs up to it are {:.2f} from the model's on average",
+                            total_difference_ / static_cast<double>(index + 1)));
+    }
     if (result_.bitwise && chain_.link(choice.logits, choice.token) != answer_.chain[index]) {
       return at(index, "chain",
                 index > 0 ? "its link of the chain is not that of the model's logits"
@@ -181,6 +187,7 @@ class Replay {
   const Verifier& verifier_;
   Verification& result_;
   LogitChain chain_;
+  double total_difference_ = 0;
   std::vector<Event> events_;
   std::vector<std::optional<Token>> imposed_;  // On the sampler.
 };

@@ -15,8 +15,11 @@
 
 namespace assay {
 
-// How far a logprob may be from that of another back end or arithmetic version, in nats.
-inline constexpr double kCloseTolerance = 0.5;
+// How far, in nats, a logprob may be from that of another back end or arithmetic version. With quantised weights one
+// changed bit reshuffles the rounding of all later inputs, so single logprobs stray far and their mean tells more: an
+// answer's differences may add up to the first value, and the second for each token so far.
+inline constexpr double kCloseTolerance = 2;
+inline constexpr double kCloseMeanTolerance = 0.2;
 
 struct Discrepancy {
   std::string check;  // Such as "token" or "checksum"; docs/receipts.md lists them.

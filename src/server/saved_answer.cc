@@ -169,8 +169,7 @@ SavedAnswer::SavedAnswer(std::string_view text) {
     } else if (const Json json = parse_json_body(text, {"The receipt", "give", kMaxSavedValues});
                json.contains("receipt") || json.contains("choices") || json.contains("error")) {
       add_response(json);
-      shown->whole =
-          json.contains("choices") && !(json.contains("object") && json["object"] == "chat.completion.chunk");
+      shown->whole = !shown->choices.empty() && !(json.contains("object") && json["object"] == "chat.completion.chunk");
     } else {
       receipt_ = read_receipt(Field(json));
     }
