@@ -114,9 +114,10 @@ TEST_F(Routes, ListsTheChosenTokenAmongACompletionsAlternatives) {
 TEST_F(Routes, ShowsTheDefaultsInForce) {
   Parsed model = Parsed::parse(get("/v1/models").body).at("data").at(0);
   EXPECT_EQ(Parsed::parse(get("/v1/models/org/alphabet").body), model);
-  model.erase("created");
+  EXPECT_EQ(model.at("fingerprint"), test_fingerprint().text());
+  for (const char* checked : {"created", "fingerprint"}) model.erase(checked);
   EXPECT_EQ(model, Parsed::parse(R"({
-    "id": "org/alphabet", "object": "model", "owned_by": "assay", "max_model_len": 200000,
+    "id": "org/alphabet", "object": "model", "owned_by": "assay", "max_model_len": 200000, "verdict": null,
     "sampling_defaults": {"temperature": 0, "top_k": 0, "top_p": 0.95, "min_p": 0, "repetition_penalty": 1,
                           "presence_penalty": 0, "frequency_penalty": 0},
     "has_chat_template": true, "chat_template_kwargs": {"lead": "w"}})"));
