@@ -1,0 +1,153 @@
+#include "certify/certifier.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "certify/comparison.h"
+#include "certify/observers.h"
+#include "certify/tolerance.h"
+
+namespace assay {
+namespace {
+
+bool has_qk_norm(const Program& program) {
+  return std::ranges::any_of(program.ops, [&](const Op& op) {
+    const auto* norm = std::get_if<Norm>(&op);
+    return norm != nullptr && program.values[norm->output].name.ends_with(".q_norm");
+  });
+}
+
+// Keeps the earliest, as faults come in the model's order.
+void note_fault(Certificate& certificate, const std::optional<Fault>& fault) {
+  if (!certificate.first_failure) certificate.first_failure = fault;
+}
+
+void compare_blocks(const Trace& reference, Pass& pass, const Candidate& candidate, Certificate& certificate) {
+  const std::vector<TapPoint>& points = pass.points();
+  Comparison comparison(points.size());
+  Statistics statistics(points.size());
+  Stability stability(points.size());
+  pass.run(candidate.backend, candidate.capacity, Inputs::fed, {&comparison, &statistics, &stability});
+
+  const std::vector<Tolerance> limits = tolerances(candidate.program, points, candidate.context, reference.context(),
+                                                   candidate.fingerprint.backend != "cpu");
+  for (std::size_t point = 0; point < points.size(); ++point) {
+    const TapName& name = points[point].name;
+    const bool compared = comparison.rows(point) > 0;
+    std::optional<Finding> finding = stability.of(point);
+    if (!finding && compared) finding = comparison.judge(point, limits[point]);
+    std::optional<Fault> fault;
+    if (finding)
+      fault = {name, reference.probes()[finding->place.probe].name, finding->place.position, finding->reason};
+    note_fault(certificate, fault);
+    if (!compared) {
+      certificate.unreferenced.push_back(name);
+      continue;
+    }
+    TapResult& result = certificate.taps.emplace_back(comparison.figures(point));
+    result.name = name;
+    result.tolerance = limits[point];
+    result.statistics = statistics.of(point);
+    result.fault = fault;
+    certificate.compared += result.positions;
+  }
+  certificate.head = comparison.logits();
+}
+
+void measure_drift(Pass& pass, const Candidate& candidate, Certificate& certificate) {
+  const std::vector<TapPoint>& points = pass.points();
+  Comparison comparison(points.size());
+  pass.run(candidate.backend, candidate.capacity, Inputs::own, {&comparison});
+  for (std::size_t point = 0; point < points.size(); ++point) {
+    if (points[point].is_stream() && comparison.rows(point) > 0) {
+      certificate.drift.push_back({points[point].name, comparison.figures(point).error});
+    }
+  }
+  certificate.free_running = comparison.logits();
+}
+
+void give_verdict(const TraceContext& own, Certificate& certificate) {
+  const TraceContext& reference = certificate.reference;
+  if (certificate.first_failure || certificate.compared == 0) {
+    certificate.verdict = Verdict::failed;
+    if (reference.source != own.source) {
+      certificate.notes.emplace_back(
+          "The reference was computed from other weight files than these. If they are not the same model, as a "
+          "fine-tune is not, record a reference of this one with --with transformers.");
+    }
+  } else if (reference.by_assay() && reference.source == own.source) {
+    certificate.verdict = Verdict::self_consistent;
+    certificate.notes.emplace_back(
+        "Assay computed the reference from the same weights, so this proves its kernels and not its reading of the "
+        "model. A reference from `assay record CHECKPOINT --with transformers` would prove both.");
+  } else {
+    certificate.verdict = Verdict::certified;
+    if (reference.by_assay()) {
+      certificate.notes.emplace_back(
+          "Assay computed the reference, from other files. This proves that both hold one model; a mistake that Assay "
+          "makes with both would not show.");
+    }
+  }
+}
+
+}  // namespace
+
+TraceContext context_of(const std::string& model, const Program& program, DataType kv_type, const std::string& source,
+                        const std::string& release) {
+  return {.model = model,
+          .family = program.family,
+          .shape = shape_of(program),
+          .weight_format = std::string(info(program.main_type()).name),
+          .kv_type = std::string(info(kv_type).name),
+          .qk_norm = has_qk_norm(program),
+          .computed_by = "assay",
+          .version = fmt::format("{} (arithmetic {})", release, kArithmeticVersion),
+          .source = source};
+}
+
+void record_trace(Pass& pass, Backend& backend, const Capacity& capacity, const TraceHeader& header,
+                  const std::filesystem::path& path) {
+  const std::vector<TapPoint>& points = pass.points();
+  TraceWriter writer(path, header, points);
+  Recording recording(writer, points);
+  Stability stability(points.size());
+  pass.run(backend, capacity, Inputs::own, {&recording, &stability});
+  for (std::size_t point = 0; point < points.size(); ++point) {
+    if (const std::optional<Finding>& finding = stability.of(point)) {
+      throw InputError("{} cannot serve as a reference, since in {} {}; check its files for damage.",
+                       header.context.model, points[point].name.text(), finding->reason);
+    }
+  }
+  writer.finish();
+}
+
+void check_comparable(const std::string& model, const Program& program, const Trace& reference) {
+  const ModelShape ours = shape_of(program), theirs = reference.context().shape;
+  if (ours != theirs) {
+    throw InputError("{} is a trace of another shape ({}) than {} ({}); record one of this model.",
+                     reference.path().string(), theirs.text(), model, ours.text());
+  }
+  for (const Probe& probe : reference.probes()) {
+    if (probe.tokens.size() <= program.trained_context) continue;
+    throw InputError("{} has a probe of {} tokens, and {} has a context of {}; record a trace of this model.",
+                     reference.path().string(), probe.tokens.size(), model, program.trained_context);
+  }
+}
+
+Certificate certify_against(const Trace& reference, Pass& pass, const Candidate& candidate) {
+  Certificate certificate{.model = candidate.context.model,
+                          .weight_format = candidate.context.weight_format,
+                          .kv_type = candidate.context.kv_type,
+                          .backend = candidate.backend.description(),
+                          .fingerprint = candidate.fingerprint.text(),
+                          .reference = reference.context(),
+                          .reference_path = reference.path().string(),
+                          .texts = candidate.texts};
+  for (const TextCheck& check : certificate.texts) note_fault(certificate, check.fault);
+  compare_blocks(reference, pass, candidate, certificate);
+  measure_drift(pass, candidate, certificate);
+  give_verdict(candidate.context, certificate);
+  return certificate;
+}
+
+}  // namespace assay

@@ -1,0 +1,110 @@
+#include "certify/tolerance.h"
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+
+#include "base/overloaded.h"
+
+namespace assay {
+namespace {
+
+// The unit of error of a number format. A format that is not listed counts as the coarsest.
+double noise_of(std::string_view format) {
+  constexpr std::pair<std::string_view, double> kNoise[] = {
+      {"f32", 5e-5}, {"f16", 1e-3}, {"bf16", 3e-3}, {"q8_0", 1e-2}, {"q6_k", 2e-2}, {"q4_0", 6e-2},
+  };
+  const auto found = std::ranges::find(kNoise, format, &std::pair<std::string_view, double>::first);
+  return (found == std::end(kNoise) ? found - 1 : found)->second;
+}
+
+// In units of the noise that reaches the tap: about twice the most that a correct model has shown.
+Tolerance multiples_for(std::string_view tap) {
+  if (tap == "embedding") return {3, 6, 1};
+  if (tap == "q" || tap == "k") return {5, 50, 1};
+  if (tap == "v") return {9, 100, 1};
+  if (tap == "attention") return {16, 80, 2};  // A softmax magnifies the error of its scores.
+  if (tap == "mlp") return {12, 240, 1};
+  if (tap == "output") return {10, 50, 1.2};
+  return {30, 60, 1.5};  // The input of the head has the most massive channels, and is rounded in blocks with them.
+}
+
+// What this run and the reference do differently, even when both are right.
+class Differences {
+ public:
+  Differences(const TraceContext& own, const TraceContext& reference, bool on_gpu)
+      : own_(own), reference_(reference), on_gpu_(on_gpu) {}
+
+  double of_weights(DataType type) const {
+    if (same_arithmetic()) return 0;
+    const std::string_view format = info(type).name;
+    // Floats widen exactly. Quantised products round their inputs, and so differ even when the weights do not.
+    const bool exact = !is_quantized(type) && format == reference_.weight_format;
+    const double theirs = is_float(reference_.weight_format) ? 0 : noise_of(reference_.weight_format);
+    return std::max(exact ? 0 : std::max(noise_of(format), theirs), on_gpu_ ? noise_of("bf16") : 0);
+  }
+
+  double of_cache() const {
+    return same_arithmetic() ? 0 : std::max(noise_of(own_.kv_type), noise_of(reference_.kv_type));
+  }
+
+ private:
+  static bool is_float(std::string_view format) { return format == "f32" || format == "f16" || format == "bf16"; }
+
+  bool same_arithmetic() const {
+    return !on_gpu_ && reference_.by_assay() && reference_.version == own_.version &&
+           reference_.source == own_.source && reference_.weight_format == own_.weight_format &&
+           reference_.kv_type == own_.kv_type;
+  }
+
+  const TraceContext& own_;
+  const TraceContext& reference_;
+  bool on_gpu_;
+};
+
+}  // namespace
+
+// Each value takes the noise of the coarsest thing between it and its layer's input, so a file that mixes formats is
+// held to each where it applies.
+std::vector<Tolerance> tolerances(const Program& program, std::span<const TapPoint> points, const TraceContext& own,
+                                  const TraceContext& reference, bool on_gpu) {
+  const Differences differences(own, reference, on_gpu);
+  const auto of_weights = [&](WeightId id) { return differences.of_weights(program.weights[id].type()); };
+  std::vector<double> noise(program.values.size());
+  std::vector<bool> is_fed(program.values.size());
+  for (const TapPoint& point : points) {
+    if (point.is_stream()) is_fed[*point.value] = true;
+  }
+
+  for (const Op& op : program.ops) {
+    double incoming = 0;
+    for (const ValueId id : inputs_of(op)) incoming = std::max(incoming, is_fed[id] ? 0 : noise[id]);
+    const auto set = [&](ValueId output, double added) { noise[output] = std::max(incoming, added); };
+    std::visit(Overloaded{
+                   [&](const Embed& each) {
+                     set(each.output,
+                         std::max(of_weights(each.tokens), of_weights(each.positions.value_or(each.tokens))));
+                   },
+                   [&](const Linear& each) {
+                     for (const auto& [map, output] : each.projections) set(output, of_weights(map.weight));
+                   },
+                   [&](const Attention& each) { set(each.output, differences.of_cache()); },
+                   [&](const Mlp& each) {
+                     set(each.output, std::max({of_weights(each.gate.value_or(each.up).weight),
+                                                of_weights(each.up.weight), of_weights(each.down.weight)}));
+                   },
+                   [&](const auto& each) { set(each.output, 0); },
+               },
+               op);
+  }
+
+  std::vector<Tolerance> result;
+  for (const TapPoint& point : points) {
+    const double unit = std::max(noise_of("f32"), point.value ? noise[*point.value] : of_weights(program.head.weight));
+    const auto [error, worst_error, scale] = multiples_for(point.name.tap);
+    result.push_back({error * unit, worst_error * unit, scale * unit});
+  }
+  return result;
+}
+
+}  // namespace assay
