@@ -198,9 +198,19 @@ int run_command_line(int argc, const char* const* argv) {
       ->type_name("SECONDS")
       ->capture_default_str();
   server.add_flag("--require-certified", serving.require_certified, "Refuse a model that is not certified");
+  server.add_flag("--no-tui", serving.no_tui, "Print the log on a terminal too, and show no dashboard");
+  server.add_option("--log-format", serving.log_format, "json also turns the dashboard off")
+      ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case))
+      ->type_name("FORMAT")
+      ->capture_default_str();
   add_vault(server, serving.vault);
   add_model_options(server, serving.model);
   add_answer_options(server, serving.model, serving.answers);
+
+  TopOptions looking;
+  CLI::App& dashboard = add_command("top", "Show the dashboard of a running server", top, looking);
+  dashboard.add_option("URL", looking.url, "The server")->capture_default_str();
+  add_json(dashboard, looking.json);
 
   ChatOptions chatting;
   CLI::App& talk = add_command("chat", "Talk with a model in the terminal", chat, chatting);

@@ -53,8 +53,16 @@ struct ServeOptions {
   std::string alias;
   std::string vault;  // A folder; empty for the usual one.
   bool require_certified = false;
+  bool no_tui = false;
+  std::string log_format = "text";  // Or "json".
 };
 int serve(const ServeOptions& options);
+
+struct TopOptions {
+  std::string url = "http://127.0.0.1:8080";
+  bool json = false;
+};
+int top(const TopOptions& options);
 
 struct ChatOptions {
   ModelOptions model{.lanes = 1};

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "program/batch.h"
 #include "program/program.h"
@@ -33,6 +34,11 @@ struct Draw {
 // What is drawn from logits that have overflowed.
 inline constexpr Token kNotFinite = -1;
 
+struct OpSeconds {
+  std::string_view kind;  // A literal, such as "attention".
+  double seconds;
+};
+
 // One thread at a time may use it.
 class Backend {
  public:
@@ -53,6 +59,9 @@ class Backend {
   // some of those rows costs only the copy.
   virtual bool can_draw() const { return false; }
   virtual std::span<const Token> draw(std::size_t first, std::span<const Draw> draws);
+
+  // Where the time of all steps so far went, by kind of op. Empty if the back end does not time its ops.
+  virtual std::span<const OpSeconds> op_seconds() const { return {}; }
 };
 
 }  // namespace assay

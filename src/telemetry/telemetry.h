@@ -1,0 +1,44 @@
+// Gathers a server's events and readings, and answers for /metrics, /v1/status and /ready. Every method may be called
+// from any thread, and none waits for the engine, the disk or a GPU. Reading resets nothing.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/engine_events.h"
+#include "base/startup_events.h"
+#include "telemetry/status.h"
+
+namespace assay {
+
+struct TelemetryOptions {
+  std::string version;
+  std::function<std::vector<DiskModel>()> list_models;  // Called on a thread of its own, while somebody is looking.
+};
+
+class Telemetry {
+ public:
+  // Starts the thread that reads the process's memory and CPU time, and the GPUs.
+  explicit Telemetry(TelemetryOptions options);
+  ~Telemetry();
+
+  void publish(const StartupEvent& event);
+  void publish(const EngineEvent& event);
+  void add_log(LogLine line);
+
+  StartupView startup() const;
+
+  // Leaves `address`, `draining`, `failure` and `step_seconds` to the server.
+  Status status() const;
+
+  // In Prometheus's text format.
+  std::string metrics() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace assay

@@ -1,0 +1,1 @@
+#include "tui/dashboard.h"
