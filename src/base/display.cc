@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace assay {
 
 std::string display_bytes(std::uint64_t bytes) {
@@ -23,6 +25,12 @@ std::string without_controls(std::string_view text) {
     }
   }
   return kept;
+}
+
+std::string on_one_line(std::string_view text) {
+  std::string line = without_controls(text);
+  std::ranges::replace_if(line, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
+  return line;
 }
 
 }  // namespace assay

@@ -60,12 +60,7 @@ std::string agreement_of(const LogitAgreement& logits) {
 
 }  // namespace
 
-std::string on_one_line(std::string_view text) {
-  std::string line = without_controls(repair_utf8(text));
-  std::ranges::replace(line, '\n', ' ');
-  std::ranges::replace(line, '\t', ' ');
-  return line;
-}
+std::string printable(std::string_view text) { return on_one_line(repair_utf8(text)); }
 
 std::string display_figure(double value) {
   if (std::isnan(value)) return "NaN";

@@ -12,7 +12,7 @@
 namespace assay {
 
 // Valid UTF-8 with no control character. Line feeds and tabs become spaces.
-std::string on_one_line(std::string_view text);
+std::string printable(std::string_view text);
 
 // "1.2e-03", "0", "NaN" or "inf".
 std::string display_figure(double value);

@@ -21,7 +21,7 @@ struct Markup {
 // Safe in an element and in a quoted attribute.
 inline std::string escaped(std::string_view text) {
   std::string html;
-  for (const char letter : on_one_line(text)) {
+  for (const char letter : printable(text)) {
     if (std::string_view("&<>\"'").find(letter) == std::string_view::npos) {
       html += letter;
     } else {

@@ -60,7 +60,7 @@ class TextReport {
 
   // The only way in for users' text. The lines after the first are indented by the width of `lead`.
   void add_paragraph(std::string lead, std::string_view paragraph, Ink ink = Ink::plain) {
-    for (const std::string& line : wrapped(on_one_line(paragraph), kColumns - lead.size())) {
+    for (const std::string& line : wrapped(printable(paragraph), kColumns - lead.size())) {
       text_ += lead + inked(line, ink) + '\n';
       std::ranges::fill(lead, ' ');
     }

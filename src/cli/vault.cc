@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/display.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/vault_entries.h"

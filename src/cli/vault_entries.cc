@@ -101,10 +101,4 @@ std::string entry_tables(const VaultEntries& entries) {
   return text;
 }
 
-std::string on_one_line(std::string_view text) {
-  std::string line = without_controls(text);
-  std::ranges::replace_if(line, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
-  return line;
-}
-
 }  // namespace assay

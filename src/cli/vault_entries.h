@@ -29,7 +29,4 @@ std::string entry_phrase(const StoredVerdict& verdict);
 
 std::string entry_tables(const VaultEntries& entries);
 
-// Users' text with nothing that steers a terminal or starts a line.
-std::string on_one_line(std::string_view text);
-
 }  // namespace assay
