@@ -1,6 +1,7 @@
 """`assay record` and `assay certify` as a user runs them. Faults are planted in copies of a model's files."""
 
 import functools
+import html
 import json
 import os
 import shutil
@@ -190,9 +191,13 @@ def test_a_users_prompt_and_name_stay_text_in_the_page(tiny, assay, tmp_path):
     assay("record", model, "-o", tmp_path / "trace", "--prompt", "<script>alert(1)</script>", "--prompt", "b")
     table = assay("certify", model, "--against", tmp_path / "trace", "--html", tmp_path / "page.html").stdout
     assert "self-consistent" in table.lower()
+    with safetensors.safe_open(tmp_path / "trace", "np") as trace:
+        assert [probe["text"] for probe in json.loads(trace.metadata()["probes"])][-2:] == [
+            "<script>alert(1)</script>",
+            "b",
+        ]
     page = (tmp_path / "page.html").read_text()
-    assert "&lt;img src=x" in page
-    assert "prompt 2" in page
+    assert "<img src=x>" in html.unescape(page)
     assert "<img" not in page
     assert "<script" not in page
 
