@@ -107,9 +107,11 @@ struct ModelLoaded {
 // Finishes every phase.
 struct BecameReady {};
 
-// In the phase that is running.
+// In the phase that is running. Only the first failure of a load counts.
 struct LoadFailed {
   std::string message;
+  // Or in this later one, whose work was begun ahead of its turn. The phases between stay pending.
+  std::optional<Phase> phase = std::nullopt;
 };
 
 using StartupEvent = std::variant<LoadBegan, PhaseEntered, FileDownloading, Preflight, WeightsRead, MemoryRead,

@@ -145,7 +145,7 @@ RunningModel start_backend(const ModelFiles& files, const Model& model, const Mo
 }
 
 ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use,
-                         const VerdictLookup& look_up) {
+                         const VerdictLookup& look_up, const Listeners& /*listeners*/) {
   const auto variables = std::make_shared<const Json>(template_variables(answers.chat_template_kwargs));
   // What the flags alone show to be wrong is said before any download.
   sampling_defaults({}, answers, 1);

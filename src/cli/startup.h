@@ -6,6 +6,8 @@
 #include <memory>
 #include <optional>
 
+#include "base/engine_events.h"
+#include "base/startup_events.h"
 #include "certify/fingerprint.h"
 #include "cli/commands.h"
 #include "cli/model_files.h"
@@ -34,8 +36,14 @@ enum class TemplateUse { optional, required };
 using VerdictLookup =
     std::function<std::optional<Verdict>(const ModelFiles&, const Fingerprint&, const TemplateSource&)>;
 
+// Either may be empty.
+struct Listeners {
+  StartupListener startup;  // Hears the phases from model resolve to scheduler.
+  EngineListener engine;
+};
+
 // Both of those, and the rest that answering takes.
 ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use,
-                         const VerdictLookup& look_up = {});
+                         const VerdictLookup& look_up = {}, const Listeners& listeners = {});
 
 }  // namespace assay

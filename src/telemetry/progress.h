@@ -52,13 +52,44 @@ struct StartupView {
   std::optional<Phase> current() const;  // The one that is running or has failed.
 };
 
+// Once a load has ended, ready or failed, only `LoadBegan` changes anything. A time that lies behind counts as the
+// latest one seen, so threads may read the clock before they take turns.
 class StartupProgress {
  public:
   void apply(const StartupEvent& event, double now);
   StartupView view(double now) const;
 
  private:
-  StartupView view_;
+  // The time over which a count of bytes grows.
+  struct Window {
+    double opened = 0;
+    std::uint64_t bytes_before = 0;  // A resumed download starts with some.
+    std::optional<double> closed = std::nullopt;
+
+    Pace pace(std::uint64_t done, std::uint64_t total, double now) const;
+  };
+
+  void on(const LoadBegan& event);
+  void on(const PhaseEntered& event);
+  void on(const FileDownloading& event);
+  void on(const Preflight& event);
+  void on(const WeightsRead& event);
+  void on(const MemoryRead& event);
+  void on(const KernelsAudited& event);
+  void on(const ModelLoaded& event);
+  void on(const BecameReady& event);
+  void on(const LoadFailed& event);
+
+  bool ended() const { return view_.ready || view_.failure; }
+  bool has_left(Phase phase) const;
+  void finish_before(std::size_t index);
+  void close_windows();
+  void advance(double now);
+
+  StartupView view_;           // As of `now_`, but for the paces.
+  std::optional<double> now_;  // None before the first event.
+  Window download_;
+  Window weights_;
 };
 
 }  // namespace assay
