@@ -43,7 +43,6 @@ set(CMAKE_WARN_DEPRECATED OFF) # SQLiteCpp's package uses an old name for SQLite
 find_package(SQLiteCpp REQUIRED)
 find_package(prometheus-cpp REQUIRED)
 find_package(ftxui REQUIRED)
-find_path(NVML_INCLUDE_DIR nvml.h PATH_SUFFIXES targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include REQUIRED)
 # Boost's headers come with no CMake package when they are installed alone.
 find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 
@@ -52,7 +51,7 @@ assay_folder(text PUBLIC assay_format PRIVATE PkgConfig::pcre2 PkgConfig::utf8pr
 assay_folder(engine HOT PUBLIC assay_program assay_text TESTS assay_backend)
 assay_folder(certify PUBLIC assay_engine PRIVATE SQLiteCpp TESTS assay_backend assay_model)
 assay_folder(telemetry PUBLIC assay_base PRIVATE prometheus-cpp::core ${CMAKE_DL_LIBS})
-target_include_directories(assay_telemetry SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
+include(cmake/Nvml.cmake)
 assay_folder(tui PUBLIC assay_telemetry ftxui::component)
 assay_folder(server PUBLIC assay_engine assay_certify assay_telemetry TESTS assay_backend)
 target_include_directories(assay_server SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})

@@ -25,8 +25,9 @@ endfunction()
 # assay_folder(NAME [HOT] [PUBLIC libraries...] [PRIVATE libraries...] [TESTS libraries...])
 #
 # Makes src/NAME the library assay_NAME. A file's ending gives its role:
-#   *_test.cc  a part of the GoogleTest program NAME_test
-#   *_tool.cc  a program of its own, through which a Python test or a benchmark reaches the library
+#   *_test.cc      a part of the GoogleTest program NAME_test
+#   *_tool.cc      a program of its own, through which a Python test or a benchmark reaches the library
+#   *_stand_in.cc  a library that tests load in the place of a real one; it is built elsewhere
 #
 # Only a HOT folder, which runs for every token, is fully optimised. The others are mostly JSON and HTTP templates,
 # for which -O3 doubles the build time and buys nothing that a user could notice.
@@ -38,7 +39,7 @@ function(assay_folder name)
   set(tools ${sources})
   list(FILTER tests INCLUDE REGEX "_test\\.cc$")
   list(FILTER tools INCLUDE REGEX "_tool\\.cc$")
-  list(FILTER sources EXCLUDE REGEX "(_test|_tool|/main)\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "(_test|_tool|_stand_in|/main)\\.cc$")
 
   add_library(assay_${name} STATIC ${sources})
   target_include_directories(assay_${name} PUBLIC src)
