@@ -1,0 +1,49 @@
+#include <fmt/format.h>
+
+#include "tui/tabs/tabs.h"
+#include "tui/widgets/figures.h"
+#include "tui/widgets/table.h"
+
+namespace assay::tui {
+namespace {
+
+class ModelsTab : public Tab {
+ public:
+  explicit ModelsTab(const Status& status) : status_(status) {}
+
+  std::string name() const override { return "Models"; }
+  std::vector<KeyHint> hints() const override { return {{"↑↓", "scroll"}}; }
+  bool press(const Key& key) override { return scroll_.press(key); }
+
+  Element draw(Size size) override {
+    Frame frame{.title = heading("Models on disk")};
+    if (status_.models.empty()) {
+      return panel(size, frame, wrap(muted("None is listed. `assay pull MODEL` downloads one."), inside(size).width));
+    }
+    std::vector<Row> rows;
+    double bytes = 0;
+    for (const DiskModel& model : status_.models) {
+      const bool served = model.name == status_.startup.model;
+      rows.push_back({{served ? Line("● " + model.name, bold(Tone::accent)) : Line("  " + model.name)},
+                      {show_bytes(model.bytes)},
+                      {muted(model.format)},
+                      {verdict_line(model.verdict)}});
+      bytes += model.bytes;
+    }
+    const Lines lines = table({{"  MODEL", Align::left, true}, {"SIZE", Align::right}, {"FORMAT"}, {"VERDICT"}}, rows,
+                              inside(size), scroll_);
+    frame.note = dotted({fmt::format("{} {}", rows.size(), rows.size() == 1 ? "model" : "models"), show_bytes(bytes)});
+    frame.foot = scroll_.hidden();
+    return panel(size, frame, lines);
+  }
+
+ private:
+  const Status& status_;
+  Scroll scroll_;
+};
+
+}  // namespace
+
+std::unique_ptr<Tab> models_tab(const Status& status) { return std::make_unique<ModelsTab>(status); }
+
+}  // namespace assay::tui

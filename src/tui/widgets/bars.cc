@@ -1,0 +1,28 @@
+#include "tui/widgets/bars.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace assay::tui {
+
+Line bar(std::optional<double> share, int width, Tone tone) {
+  if (width <= 0) return {};
+  const int full = share > 0.0 ? std::max(1, static_cast<int>(std::min(*share, 1.0) * width)) : 0;
+  return Line::repeat("■", full, tone) + Line::repeat("·", width - full, Tone::faint);
+}
+
+Line sparkline(std::span<const double> values, int width, Tone tone) {
+  constexpr std::array kLevels{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  values = values.last(std::min<std::size_t>(values.size(), std::max(width, 0)));
+  double greatest = 0;
+  for (const double value : values) greatest = std::max(greatest, value);
+  Line line;
+  for (const double value : values) {
+    const double share = value / greatest;
+    line += Line(kLevels[share > 0 ? std::lround(share * (kLevels.size() - 1)) : 0], tone);
+  }
+  return line;
+}
+
+}  // namespace assay::tui
