@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/load_hooks.h"
 #include "program/backend.h"
 #include "program/program.h"
 #include "program/taps.h"
@@ -15,7 +16,7 @@ namespace assay {
 
 // Plain scalar code: the definition of the CPU's arithmetic.
 std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity, Taps taps = {},
-                                                std::size_t threads = 1);
+                                                std::size_t threads = 1, const LoadHooks& hooks = {});
 
 struct CpuOptions {
   std::size_t threads = 1;
@@ -29,8 +30,8 @@ std::vector<std::string> instruction_sets();
 void check_instruction_set(const std::string& isa);
 
 // Gives the reference's bits on every instruction set; for "scalar" it is the reference.
-std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options,
-                                          Taps taps = {});
+std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options, Taps taps = {},
+                                          const LoadHooks& hooks = {});
 
 struct Gpu {
   std::string name;
@@ -55,6 +56,7 @@ GpuNeeds gpu_needs(const Program& program, const Capacity& capacity);
 // Keeps the exactness rule among runs on one kind of GPU, and agrees with the CPU within a tolerance.
 // Throws `Bug` for a tap on a value that its fused kernels never hold in F32 (the output of a Norm or an Attention),
 // and for one that replaces a query or key after its norm or RoPE.
-std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity, Taps taps = {});
+std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity, Taps taps = {},
+                                           const LoadHooks& hooks = {});
 
 }  // namespace assay

@@ -44,6 +44,9 @@ struct LoadBegan {
 // Finishes the phases before it. One that lies behind changes nothing.
 struct PhaseEntered {
   Phase phase;
+  // Some of its work is done ahead of its turn. No state changes, but until the next entry the time and any failure
+  // are its own.
+  bool ahead = false;
 };
 
 struct FileDownloading {
@@ -107,17 +110,15 @@ struct ModelLoaded {
 // Finishes every phase.
 struct BecameReady {};
 
-// In the phase that is running. Only the first failure of a load counts.
+// In the phase whose work is under way. Only the first failure of a load counts.
 struct LoadFailed {
   std::string message;
-  // Or in this later one, whose work was begun ahead of its turn. The phases between stay pending.
-  std::optional<Phase> phase = std::nullopt;
 };
 
 using StartupEvent = std::variant<LoadBegan, PhaseEntered, FileDownloading, Preflight, WeightsRead, MemoryRead,
                                   KernelsAudited, ModelLoaded, BecameReady, LoadFailed>;
 
-// May be called from any thread.
+// May be called from any thread, and must not throw.
 using StartupListener = std::function<void(const StartupEvent&)>;
 
 }  // namespace assay

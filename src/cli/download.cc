@@ -16,10 +16,10 @@
 namespace assay {
 namespace {
 
-// A bar on a terminal, and a log line every few seconds elsewhere.
+// A bar, or else a log line every few seconds.
 class ProgressDisplay {
  public:
-  ProgressDisplay() = default;
+  explicit ProgressDisplay(bool draws_bar) : draws_bar_(draws_bar) {}
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
   ~ProgressDisplay() { erase_bar(); }
@@ -39,12 +39,12 @@ class ProgressDisplay {
         log_info(fmt::format("Downloaded {} ({})", file_, display_bytes(progress.done)));
       return;
     }
-    if (now - last_shown_ < std::chrono::milliseconds(on_terminal_ ? 100 : 5000)) return;
+    if (now - last_shown_ < std::chrono::milliseconds(draws_bar_ ? 100 : 5000)) return;
     last_shown_ = now;
     const double seconds = std::chrono::duration<double>(now - started_).count();
     const auto rate = static_cast<std::uint64_t>(static_cast<double>(progress.done - first_byte_) / seconds);
     const std::string figures = fmt::format("{}, {}/s", sizes, display_bytes(rate));
-    if (!on_terminal_) return log_info(fmt::format("Downloading {}: {}", file_, figures));
+    if (!draws_bar_) return log_info(fmt::format("Downloading {}: {}", file_, figures));
 
     constexpr std::size_t kCells = 20;
     winsize window{};
@@ -62,7 +62,7 @@ class ProgressDisplay {
 
  private:
   using Clock = std::chrono::steady_clock;
-  const bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  const bool draws_bar_;
   std::string file_;
   std::uint64_t first_byte_ = 0;
   Clock::time_point started_;
@@ -102,13 +102,17 @@ void check_preview(const std::string& model, const ModelPreview& preview, const 
 }  // namespace
 
 ResolvedModel find_or_download(const std::string& model, const DownloadOptions& options) {
-  ProgressDisplay display;
+  ProgressDisplay display(!options.listener && isatty(STDERR_FILENO) != 0);
   const ResolveHooks hooks{
       .before_weights =
           [&](const ModelPreview& preview) {
             if (options.check) check_preview(model, preview, options);
           },
-      .on_progress = [&](const DownloadProgress& progress) { display.show(progress); },
+      .on_progress =
+          [&](const DownloadProgress& progress) {
+            if (options.listener) options.listener(FileDownloading{progress.file, progress.done, progress.total});
+            display.show(progress);
+          },
       .on_notice =
           [&](const std::string& notice) {
             display.erase_bar();

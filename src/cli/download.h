@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/startup_events.h"
 #include "cli/commands.h"
 #include "hub/hub.h"
 
@@ -14,6 +15,7 @@ struct DownloadOptions {
   std::optional<DeviceKind> device;
   bool check = true;
   bool refresh = false;
+  StartupListener listener = {};  // With one, it is told of the progress and no bar is drawn.
 };
 
 ResolvedModel find_or_download(const std::string& model, const DownloadOptions& options);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backend/backends.h"
 #include "base/error.h"
 #include "base/machine.h"
 
@@ -28,33 +27,50 @@ Placement fit(Placement placement, const std::string& name, const Program& progr
   check_weights_fit(name, placement.weight_bytes, alternatives, room);
   placement.pool = plan_pool(
       {placement.weight_bytes, program.kv_bytes_per_token(options.kv_type), program.trained_context}, options, room);
+  placement.room = room;
   placement.capacity.pages = placement.pool.pages;
   return placement;
 }
 
+// The cause, without the mend.
+std::string cause_of(const InputError& error) {
+  const std::string_view sentence = error.what();
+  return std::string(sentence.substr(0, sentence.rfind(';')));
+}
+
 }  // namespace
 
-Placement place(const std::string& name, const Program& program, std::span<const Alternative> alternatives,
-                const ModelOptions& options) {
-  if (options.device == DeviceKind::cuda && !options.isa.empty()) {
+Devices find_devices(const ModelOptions& options) {
+  if (!options.isa.empty()) {
+    if (options.device != DeviceKind::cuda) return {std::nullopt, "--isa"};
     throw InputError("--isa chooses the CPU's instructions; drop it or --device cuda.");
   }
   const DeviceKind wanted = options.device.value_or(kDefaultDevice);
-  std::string reason = !options.isa.empty() ? "--isa" : options.device ? "--device" : "the default";
-  if (wanted != DeviceKind::cpu && options.isa.empty()) {
+  if (wanted == DeviceKind::cpu) return {std::nullopt, options.device ? "--device" : "the default"};
+  try {
+    return {find_gpu(), ""};
+  } catch (const InputError& error) {
+    if (wanted == DeviceKind::cuda) throw;
+    return {std::nullopt, cause_of(error)};
+  }
+}
+
+Placement place(const std::string& name, const Program& program, std::span<const Alternative> alternatives,
+                const Devices& devices, const ModelOptions& options) {
+  std::string reason = devices.cpu_reason;
+  if (const std::optional<Gpu>& gpu = devices.gpu) {
+    const bool demanded = options.device.value_or(kDefaultDevice) == DeviceKind::cuda;
     try {
-      const Gpu gpu = find_gpu();
       const Capacity capacity = capacity_for(options, 2048, 64);
       const GpuNeeds needs = gpu_needs(program, capacity);
-      const Placement on_gpu{DeviceKind::cuda,   wanted == DeviceKind::cuda ? "--device" : "the model fits the GPU",
+      const Placement on_gpu{DeviceKind::cuda,   demanded ? "--device" : "the model fits the GPU",
                              capacity,           {},
                              needs.weight_bytes, needs.notice};
       return fit(on_gpu, name, program, alternatives, options,
-                 gpu_room(gpu.free_bytes - std::min(gpu.free_bytes, needs.working_bytes)));
+                 gpu_room(gpu->free_bytes - std::min(gpu->free_bytes, needs.working_bytes)));
     } catch (const InputError& error) {
-      if (wanted == DeviceKind::cuda) throw;
-      reason = error.what();
-      reason.resize(std::min(reason.size(), reason.rfind(';')));  // The cause, without the mend.
+      if (demanded) throw;
+      reason = cause_of(error);
     }
   }
   return fit({DeviceKind::cpu, reason, capacity_for(options, 512, 16), {}, program.weight_bytes()}, name, program,

@@ -6,11 +6,21 @@
 #include <span>
 #include <string>
 
+#include "backend/backends.h"
 #include "cli/commands.h"
 #include "cli/memory_plan.h"
 #include "program/backend.h"
 
 namespace assay {
+
+// What --device and --isa allow, and the machine has.
+struct Devices {
+  std::optional<Gpu> gpu;
+  std::string cpu_reason;  // Why there is no GPU.
+};
+
+// Throws `InputError` when a GPU is demanded and none can be used.
+Devices find_devices(const ModelOptions& options);
 
 struct Placement {
   DeviceKind device;
@@ -19,12 +29,13 @@ struct Placement {
   PoolPlan pool;
   std::uint64_t weight_bytes;
   std::optional<std::string> notice;
+  Room room;  // Before the weights load.
 };
 
 // Takes the GPU if the model fits it and --device allows it, else the CPU. Throws `InputError` when the device that is
 // left cannot run the model.
 Placement place(const std::string& name, const Program& program, std::span<const Alternative> alternatives,
-                const ModelOptions& options);
+                const Devices& devices, const ModelOptions& options);
 
 // For a model that is known only by its size: the most room that any allowed device has.
 Room largest_room(std::optional<DeviceKind> device);

@@ -1,6 +1,7 @@
 #include "cli/startup.h"
 
 #include <algorithm>
+#include <future>
 #include <nlohmann/json.hpp>
 
 #include "backend/audit.h"
@@ -8,30 +9,39 @@
 #include "base/display.h"
 #include "base/error.h"
 #include "base/machine.h"
+#include "certify/certificate.h"
 #include "cli/download.h"
 #include "cli/log.h"
 #include "cli/placement.h"
+#include "cli/weight_meter.h"
 
 namespace assay {
 namespace {
 
+void tell_nobody(const StartupEvent& /*event*/) {}
+
 std::size_t bytes_with(const ModelFiles& files, DataType quant) { return files.model({quant}).program.weight_bytes(); }
 
-Placement place_model(const ModelFiles& files, const Program& program, const ModelOptions& options) {
+Placement place_model(const ModelFiles& files, const Program& program, const Devices& devices,
+                      const ModelOptions& options) {
   try {
-    return place(files.name(), program, {}, options);
+    return place(files.name(), program, {}, devices, options);
   } catch (const InputError&) {
     // Sizing an alternative builds the Program again, and only a refusal names one.
     std::vector<Alternative> alternatives;
     for (const DataType type : {DataType::q8_0, DataType::q4_0}) {
       alternatives.push_back({fmt::format("--quant {}", info(type).name), bytes_with(files, type)});
     }
-    return place(files.name(), program, alternatives, options);
+    return place(files.name(), program, alternatives, devices, options);
   }
 }
 
-void audit_kernels(const Program& program, bool on_gpu, const ModelOptions& options) {
+void audit_kernels(const Program& program, bool on_gpu, const ModelOptions& options, const StartupListener& tell) {
   const Audit audit = on_gpu ? audit_gpu(program) : audit_cpu(program, options.kv_type, options.isa);
+  KernelsAudited audited;
+  for (const auto& [kernel, target, passed, seconds] : audit)
+    audited.kernels.push_back({kernel, target, passed, seconds});
+  tell(audited);
   require_passed(audit);
   log_info(audit.empty() ? "Audit:    no kernels, since the scalar back end is the reference"
                          : fmt::format("Audit:    {} kernels agree with the scalar ones, in {:.0f} ms", audit.size(),
@@ -94,81 +104,137 @@ std::optional<ChatTemplate> load_template(const ModelFiles& files, const Templat
   return std::nullopt;
 }
 
-RunningModel start(const ModelFiles& files, const Model& model, const ModelOptions& options, Taps taps,
-                   const std::function<void(const Fingerprint&)>& before_packing) {
-  const Program& program = model.program;
-  const Placement placement = place_model(files, program, options);
-  log_model(files, model, placement, options);
-
-  const Capacity& capacity = placement.capacity;
-  const std::size_t pool_tokens = capacity.pages * kPageTokens;
-  log_info(fmt::format("KV pool:  {} tokens in {}, up to {} ({})", pool_tokens, info(options.kv_type).name,
-                       display_bytes(pool_tokens * program.kv_bytes_per_token(options.kv_type)),
+void announce_pool(const Program& program, const Placement& placement, const StartupListener& tell) {
+  const DataType type = placement.capacity.kv_type;
+  const std::size_t tokens = placement.capacity.pages * kPageTokens;
+  const std::size_t bytes = tokens * program.kv_bytes_per_token(type);
+  log_info(fmt::format("KV pool:  {} tokens in {}, up to {} ({})", tokens, info(type).name, display_bytes(bytes),
                        placement.pool.pool_reason));
   log_info(fmt::format("Context:  {} tokens ({})", placement.pool.context, placement.pool.context_reason));
+  tell(Preflight{placement.room.kind, placement.weight_bytes, bytes, placement.room.bytes});
+}
 
-  const EngineOptions limits{.capacity = capacity,
-                             .vocabulary = program.vocabulary(),
-                             .context = placement.pool.context,
-                             .lanes = options.lanes,
-                             .chunk = capacity.rows - options.lanes,
-                             .step_budget = std::chrono::milliseconds(options.step_budget_ms),
-                             .max_queue = options.max_queue,
-                             .queue_timeout = Seconds(options.queue_timeout)};
+EngineOptions limits_for(const Program& program, const Placement& placement, const ModelOptions& options) {
+  return {.capacity = placement.capacity,
+          .vocabulary = program.vocabulary(),
+          .context = placement.pool.context,
+          .lanes = options.lanes,
+          .chunk = placement.capacity.rows - options.lanes,
+          .step_budget = std::chrono::milliseconds(options.step_budget_ms),
+          .max_queue = options.max_queue,
+          .queue_timeout = Seconds(options.queue_timeout)};
+}
+
+// The phases from device init to kernel audit.
+RunningModel start(const ModelFiles& files, const Model& model, const ModelOptions& options, Taps taps,
+                   const StartupListener& tell) {
+  const Program& program = model.program;
+  tell(PhaseEntered{Phase::device_init});
+  const Devices devices = find_devices(options);
+
+  tell(PhaseEntered{Phase::topology});
   const std::size_t threads = options.threads.value_or(usable_cores());
+  const Placement placement = place_model(files, program, devices, options);
   const bool on_gpu = placement.device == DeviceKind::cuda;
-  audit_kernels(program, on_gpu, options);
-  Fingerprint fingerprint = fingerprint_of(program, options.kv_type,
-                                           on_gpu ? fmt::format("cuda sm_{}", find_gpu().capability) : "cpu", threads);
-  log_info("Identity: " + fingerprint.text());
-  before_packing(fingerprint);
+  const std::string target = devices.gpu && on_gpu ? fmt::format("cuda sm_{}", devices.gpu->capability) : "cpu";
+  log_model(files, model, placement, options);
+  announce_pool(program, placement, tell);
 
-  std::unique_ptr<Backend> backend = on_gpu
-                                         ? make_cuda_backend(program, capacity, std::move(taps))
-                                         : make_cpu_backend(program, capacity, {threads, options.isa}, std::move(taps));
+  tell(PhaseEntered{Phase::weight_load});
+  WeightMeter meter(program, tell);
+  // The hashing runs beside the packing. Before it, it would meet a cold disk with no bar; after it, the pages that it
+  // maps would add to the peak of memory.
+  std::future<Fingerprint> hashing =
+      std::async(std::launch::async, [&] { return fingerprint_of(program, options.kv_type, target, threads); });
+  Fingerprint fingerprint;
+  LoadHooks hooks;
+  hooks.on_rows = [&](WeightId id, std::size_t rows) { meter.add(id, rows); };
+  hooks.on_loaded = [&] {
+    fingerprint = hashing.get();
+    log_info("Identity: " + fingerprint.text());
+    tell(PhaseEntered{Phase::kv_cache});
+  };
+  std::unique_ptr<Backend> backend =
+      on_gpu ? make_cuda_backend(program, placement.capacity, std::move(taps), hooks)
+             : make_cpu_backend(program, placement.capacity, {threads, options.isa}, std::move(taps), hooks);
   log_info("Back end: " + backend->description() +
            (on_gpu ? ""
                    : fmt::format(", from {} and {}", options.isa.empty() ? "the CPU's features" : "--isa",
                                  options.threads ? "--threads" : "the usable cores")));
-  return {std::move(backend), limits, placement.weight_bytes, std::move(fingerprint)};
+
+  tell(PhaseEntered{Phase::kernel_audit});
+  audit_kernels(program, on_gpu, options, tell);
+  return {std::move(backend), limits_for(program, placement, options), placement.weight_bytes, std::move(fingerprint)};
+}
+
+ResolvedModel resolve(const ModelOptions& options, const StartupListener& listener) {
+  if (!options.isa.empty()) check_instruction_set(options.isa);
+  return find_or_download(options.model, {.quant = options.quant, .device = options.device, .listener = listener});
+}
+
+ModelLoaded describe(const ServedModel& served, const Program& program, const RunningModel& running) {
+  const EngineOptions& limits = running.limits;
+  return {.name = served.name,
+          .family = program.family,
+          .weight_format = std::string(info(served.weight_format).name),
+          .kv_type = std::string(info(limits.capacity.kv_type).name),
+          .backend = running.backend->description(),
+          .fingerprint = served.fingerprint.text(),
+          .verdict = served.verdict ? std::optional<std::string>(name_of(*served.verdict)) : std::nullopt,
+          .weight_bytes = running.weight_bytes,
+          .context = limits.context,
+          .kv_tokens = limits.capacity.pages * kPageTokens,
+          .page_tokens = kPageTokens,
+          .lanes = limits.lanes,
+          .has_chat_template = served.chat_template.has_value()};
 }
 
 }  // namespace
 
-ModelFiles open_model(const ModelOptions& options) {
-  if (!options.isa.empty()) check_instruction_set(options.isa);
-  return ModelFiles(find_or_download(options.model, {options.quant, options.device}));
-}
+ModelFiles open_model(const ModelOptions& options) { return ModelFiles(resolve(options, {})); }
 
 RunningModel start_backend(const ModelFiles& files, const Model& model, const ModelOptions& options, Taps taps) {
-  return start(files, model, options, std::move(taps), [](const Fingerprint&) {});
+  return start(files, model, options, std::move(taps), tell_nobody);
 }
 
 ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answers, TemplateUse template_use,
-                         const VerdictLookup& look_up, const Listeners& /*listeners*/) {
-  const auto variables = std::make_shared<const Json>(template_variables(answers.chat_template_kwargs));
+                         const VerdictLookup& look_up, const Listeners& listeners) {
+  const StartupListener tell = listeners.startup ? listeners.startup : tell_nobody;
+  tell(PhaseEntered{Phase::model_resolve});
   // What the flags alone show to be wrong is said before any download.
+  const auto variables = std::make_shared<const Json>(template_variables(answers.chat_template_kwargs));
   sampling_defaults({}, answers, 1);
   if (!answers.chat_template.empty()) TemplateSource().replace_text(answers.chat_template);
-  const ModelFiles files = open_model(options);
+  const ResolvedModel resolved = resolve(options, listeners.startup);
+
+  tell(PhaseEntered{Phase::config});
+  const ModelFiles files(resolved);
   const Model model = files.model({options.quant});
   const GenerationConfig config = files.generation_config();
+  const Sampling defaults = sampling_defaults(config.sampling, answers, model.program.vocabulary());
+
+  // After the weights, the parse would add its peak of memory to theirs, and a bad file would waste their load.
+  tell(PhaseEntered{.phase = Phase::tokenizer, .ahead = true});
   TemplateSource source = files.template_source();
   if (!answers.chat_template.empty()) source.replace_text(answers.chat_template);
   ServedModel served{files.name(), files.tokenizer(), load_template(files, source, *variables, template_use), variables,
-                     sampling_defaults(config.sampling, answers, model.program.vocabulary())};
+                     defaults};
   files.release_header();
   trim_heap();
 
-  RunningModel running = start(files, model, options, {}, [&](const Fingerprint& fingerprint) {
-    if (look_up) served.verdict = look_up(files, fingerprint, source);
-  });
-  std::vector<Token>& end_tokens = running.limits.end_tokens = served.tokenizer.end_tokens();
-  end_tokens.insert(end_tokens.end(), config.end_tokens.begin(), config.end_tokens.end());
-  running.limits.thinking = ThinkingTokens::of(served.tokenizer);
+  RunningModel running = start(files, model, options, {}, tell);
   served.fingerprint = running.fingerprint;
   served.weight_format = model.program.main_type();
   served.quant = options.quant;
+  if (look_up) served.verdict = look_up(files, served.fingerprint, source);
+
+  tell(PhaseEntered{Phase::tokenizer});
+  std::vector<Token>& end_tokens = running.limits.end_tokens = served.tokenizer.end_tokens();
+  end_tokens.insert(end_tokens.end(), config.end_tokens.begin(), config.end_tokens.end());
+  running.limits.thinking = ThinkingTokens::of(served.tokenizer);
+
+  tell(PhaseEntered{Phase::scheduler});
+  const ModelLoaded loaded = describe(served, model.program, running);
   served.engine = std::make_shared<Engine>(std::move(running.backend), served.tokenizer, running.limits);
 
   const Sampling& sampling = served.sampling_defaults;
@@ -176,6 +242,7 @@ ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answe
                        sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,
                        sampling.repetition_penalty,
                        answers.no_generation_config ? " alone" : ", then the model's defaults"));
+  tell(loaded);
   return served;
 }
 

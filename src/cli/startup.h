@@ -1,5 +1,5 @@
 // Wires a model's files to a back end and an engine, and logs each value that it chooses with the reason.
-// Everything that can be refused is checked before the weights are packed.
+// Bad files and flags are refused before the weights load; a failed audit and the vault can refuse after it.
 #pragma once
 
 #include <functional>

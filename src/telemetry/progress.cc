@@ -65,7 +65,7 @@ void StartupProgress::advance(double now) {
   if (ended()) return;
   const double passed = *now_ - before;
   view_.seconds += passed;
-  if (const auto running = view_.current()) view_.phases[index_of(*running)].seconds += passed;
+  if (const auto phase = at_work()) view_.phases[index_of(*phase)].seconds += passed;
   if (auto& weights = view_.weights) {
     const double share = share_read(weights->read);
     const double step = (share - weights->eased) * -std::expm1(-passed / kEasingSeconds);
@@ -90,12 +90,15 @@ void StartupProgress::close_windows() {
 void StartupProgress::on(const LoadBegan& event) {
   view_ = {};
   view_.model = event.model;
+  ahead_.reset();
   download_ = weights_ = {.opened = *now_};
 }
 
 void StartupProgress::on(const PhaseEntered& event) {
   PhaseView& phase = view_.phases[index_of(event.phase)];
   if (phase.state != PhaseState::pending) return;
+  ahead_ = event.ahead ? std::optional(event.phase) : std::nullopt;
+  if (ahead_) return;
   finish_before(index_of(event.phase));
   phase.state = PhaseState::running;
   if (event.phase == Phase::weight_load) weights_ = {.opened = *now_};
@@ -139,12 +142,8 @@ void StartupProgress::on(const BecameReady& /*event*/) {
 }
 
 void StartupProgress::on(const LoadFailed& event) {
-  const std::optional<Phase> running = view_.current();
-  Phase failed = running.value_or(Phase::banner);
-  if (event.phase && *event.phase > failed) {
-    if (running) view_.phases[index_of(*running)].state = PhaseState::done;
-    failed = *event.phase;
-  }
+  const Phase failed = at_work().value_or(Phase::banner);
+  if (const auto running = view_.current()) view_.phases[index_of(*running)].state = PhaseState::done;
   view_.phases[index_of(failed)].state = PhaseState::failed;
   view_.failure = event.message;
   close_windows();

@@ -81,6 +81,7 @@ class StartupProgress {
   void on(const LoadFailed& event);
 
   bool ended() const { return view_.ready || view_.failure; }
+  std::optional<Phase> at_work() const { return ahead_ ? ahead_ : view_.current(); }
   bool has_left(Phase phase) const;
   void finish_before(std::size_t index);
   void close_windows();
@@ -88,6 +89,7 @@ class StartupProgress {
 
   StartupView view_;           // As of `now_`, but for the paces.
   std::optional<double> now_;  // None before the first event.
+  std::optional<Phase> ahead_;
   Window download_;
   Window weights_;
 };

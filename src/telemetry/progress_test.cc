@@ -51,6 +51,19 @@ TEST(StartupProgress, TimesEachPhaseAndTheWhole) {
   EXPECT_EQ(progress.view(999).seconds, 8);
 }
 
+TEST(StartupProgress, CountsWorkDoneAheadToItsOwnPhase) {
+  StartupProgress progress;
+  progress.apply(PhaseEntered{Phase::config}, 0);
+  progress.apply(PhaseEntered{.phase = Phase::tokenizer, .ahead = true}, 1);
+  EXPECT_EQ(states(progress.view(2)), "ddrppppppppp");
+  progress.apply(PhaseEntered{Phase::weight_load}, 4);
+  progress.apply(PhaseEntered{Phase::tokenizer}, 20);
+  const StartupView view = progress.view(22);
+  EXPECT_EQ(view.phases[2].seconds, 1);
+  EXPECT_EQ(view.phases[5].seconds, 16);
+  EXPECT_EQ(view.phases[8].seconds, 3 + 2);
+}
+
 TEST(StartupProgress, ShowsTheFirstFailureOnItsPhase) {
   StartupProgress running = loading_weights_since(104);
   StartupProgress ahead = running;
@@ -61,7 +74,8 @@ TEST(StartupProgress, ShowsTheFirstFailureOnItsPhase) {
   EXPECT_EQ(running.view(200).failure, "first");
   EXPECT_EQ(running.view(200).phases[5].seconds, 1);
 
-  ahead.apply(LoadFailed{"early", Phase::tokenizer}, 105);
+  ahead.apply(PhaseEntered{.phase = Phase::tokenizer, .ahead = true}, 105);
+  ahead.apply(LoadFailed{"early"}, 106);
   EXPECT_EQ(states(ahead.view(200)), "ddddddppfppp");
   EXPECT_EQ(ahead.view(200).current(), Phase::tokenizer);
 }

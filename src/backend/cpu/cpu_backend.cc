@@ -13,6 +13,7 @@
 #include "backend/backends.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/kv_pool.h"
+#include "backend/cpu/op_timer.h"
 #include "backend/cpu/packed_weights.h"
 #include "backend/cpu/products.h"
 #include "backend/tap_schedule.h"
@@ -35,12 +36,13 @@ struct Rows {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(Program program, const Capacity& capacity, const Kernels& kernels, std::size_t threads, Taps taps)
+  CpuBackend(Program program, const Capacity& capacity, const Kernels& kernels, std::size_t threads, Taps taps,
+             const LoadHooks& hooks)
       : pool_(threads),
         program_(std::move(program)),
         capacity_(capacity),
         kernels_(kernels),
-        weights_(program_.weights, pool_),
+        weights_(program_.weights, pool_, hooks),
         cache_(program_, capacity),
         taps_(program_, std::move(taps)),
         layout_(lay_out_values(program_, taps_.end())),
@@ -74,10 +76,14 @@ class CpuBackend final : public Backend {
       page_tables_.insert(page_tables_.end(), span.rows, &batch.pages[span.first_page]);
     }
     for (const Segment& segment : segments_) {
+      timer_.start();
       pool_.run([this, &segment](Worker& worker) {
         for (std::size_t index = segment.first_phase; index < segment.last_phase; ++index) {
           const std::size_t rows = index < first_output_only_phase_ ? batch_->rows() : batch_->output_rows.size();
-          if (rows > 0) phases_[index](worker, rows);
+          if (rows == 0) continue;
+          phases_[index].run(worker, rows);
+          // A worker leaves a phase only when all of it is done, so one can time it for all.
+          if (worker.index() == 0) timer_.lap(phases_[index].kind);
         }
       });
       for (const Tap& tap : segment.taps) {
@@ -90,18 +96,27 @@ class CpuBackend final : public Backend {
   std::span<float> logits(std::size_t first, std::size_t count) override {
     ensure(batch_ != nullptr && count <= capacity_.logit_rows && first + count <= batch_->output_rows.size(),
            "logits were asked for");
+    timer_.start();
     const Projection head = projection_of(program_.head.weight, nullptr, logits_.data<float>());
     const Rows input = rows_of(program_.head.input);
     for (std::size_t i = 0; i < count; ++i) kernels_.pack_input(head.input, i, 0, input[first + i], input.width);
     const auto job = [&](Worker& worker) { project(kernels_, worker, {&head, 1}, count); };
     pool_.run(std::ref(job));
+    timer_.lap(OpKind::head);
     return {head.output, count * program_.vocabulary()};
   }
 
+  std::span<const OpSeconds> op_seconds() const override { return timer_.totals(); }
+
  private:
   using RowStep = std::function<void(std::size_t row)>;
-  using Phase = std::function<void(Worker&, std::size_t rows)>;
+  using PhaseWork = std::function<void(Worker&, std::size_t rows)>;
   enum InputBuffer { kFloatInput, kRoundedInput, kHiddenInput };
+
+  struct Phase {
+    OpKind kind;
+    PhaseWork run;
+  };
 
   // The phases of one dispatch, and the taps that are visited after it.
   struct Segment {
@@ -127,7 +142,7 @@ class CpuBackend final : public Backend {
 
   void end_row_chain() {
     if (row_chain_.empty()) return;
-    phases_.emplace_back([steps = std::exchange(row_chain_, {})](Worker& worker, std::size_t rows) {
+    phases_.emplace_back(OpKind::rows, [steps = std::exchange(row_chain_, {})](Worker& worker, std::size_t rows) {
       worker.share(rows, 2 * kPageTokens, [&](std::size_t first, std::size_t last) {
         for (std::size_t row = first; row < last; ++row) {
           for (const RowStep& step : steps) step(row);
@@ -136,9 +151,9 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void add_phase(Phase phase) {
+  void add_phase(OpKind kind, PhaseWork work) {
     end_row_chain();
-    phases_.push_back(std::move(phase));
+    phases_.emplace_back(kind, std::move(work));
   }
 
   void end_segment(std::span<const Tap> taps) {
@@ -160,7 +175,7 @@ class CpuBackend final : public Backend {
 
   // Moves the output rows to the front. They ascend, so none is overwritten before it has moved.
   void keep_output_rows() {
-    add_phase([this](Worker& worker, std::size_t rows) {
+    add_phase(OpKind::rows, [this](Worker& worker, std::size_t rows) {
       if (rows == batch_->output_rows.size()) return;
       worker.share(layout_.carried.size(), 1, [&](std::size_t index, std::size_t) {
         const Rows value = rows_of(layout_.carried[index]);
@@ -221,7 +236,8 @@ class CpuBackend final : public Backend {
     projections.reserve(op.projections.size());
     for (const auto& each : op.projections) projections.push_back(projection_of(each.map, rows_of(each.output).data));
     pack_for(projections, op.input);
-    add_phase([this, projections](Worker& worker, std::size_t rows) { project(kernels_, worker, projections, rows); });
+    add_phase(OpKind::projections,
+              [this, projections](Worker& worker, std::size_t rows) { project(kernels_, worker, projections, rows); });
   }
 
   void compile(const Mlp& op) {
@@ -230,8 +246,10 @@ class CpuBackend final : public Backend {
     Expansion expansion{op.activation, std::nullopt, projection_of(op.up), down.input};
     if (op.gate) expansion.gate = projection_of(*op.gate);
     pack_for(std::array{expansion.up, expansion.gate.value_or(expansion.up)}, op.input);
-    add_phase([this, expansion](Worker& worker, std::size_t rows) { expand(kernels_, worker, expansion, rows); });
-    add_phase([this, down](Worker& worker, std::size_t rows) { project(kernels_, worker, {&down, 1}, rows); });
+    add_phase(OpKind::mlp,
+              [this, expansion](Worker& worker, std::size_t rows) { expand(kernels_, worker, expansion, rows); });
+    add_phase(OpKind::mlp,
+              [this, down](Worker& worker, std::size_t rows) { project(kernels_, worker, {&down, 1}, rows); });
   }
 
   void compile(const Attention& op) {
@@ -243,7 +261,7 @@ class CpuBackend final : public Backend {
                        batch_->positions[row], key[row] + head * op.head_width, value[row] + head * op.head_width);
       }
     });
-    add_phase([this, &op, offset](Worker& worker, std::size_t) { attend(op, offset, worker); });
+    add_phase(OpKind::attention, [this, &op, offset](Worker& worker, std::size_t) { attend(op, offset, worker); });
   }
 
   // An item is one KV head with up to `kMaxQueries` of the queries of one span that read it.
@@ -299,6 +317,7 @@ class CpuBackend final : public Backend {
   // The step under way.
   const Batch* batch_ = nullptr;
   std::vector<const PageId*> page_tables_;  // For each row.
+  OpTimer timer_;
 };
 
 }  // namespace
@@ -317,15 +336,18 @@ void check_instruction_set(const std::string& isa) {
   throw InputError("This machine cannot run --isa {}; choose one of {}.", isa, fmt::join(names, ", "));
 }
 
-std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options, Taps taps) {
+std::unique_ptr<Backend> make_cpu_backend(Program program, Capacity capacity, const CpuOptions& options, Taps taps,
+                                          const LoadHooks& hooks) {
   const std::string isa = options.isa.empty() ? instruction_sets().front() : options.isa;
   check_instruction_set(isa);
-  if (isa == "scalar") return make_reference_backend(std::move(program), capacity, std::move(taps), options.threads);
+  if (isa == "scalar")
+    return make_reference_backend(std::move(program), capacity, std::move(taps), options.threads, hooks);
   validate(program);
   ensure(capacity.logit_rows <= capacity.rows, "a slice of logits is no larger than a batch");
   const std::vector<cpu::Kernels> tables = cpu::available_kernels();
   const cpu::Kernels& kernels = *std::ranges::find(tables, isa, &cpu::Kernels::isa);
-  return std::make_unique<cpu::CpuBackend>(std::move(program), capacity, kernels, options.threads, std::move(taps));
+  return std::make_unique<cpu::CpuBackend>(std::move(program), capacity, kernels, options.threads, std::move(taps),
+                                           hooks);
 }
 
 }  // namespace assay

@@ -1,6 +1,9 @@
 #include <gtest/gtest.h>
 
+#include <chrono>
+
 #include "backend/backends.h"
+#include "backend/test_load.h"
 #include "backend/test_program.h"
 #include "base/error.h"
 
@@ -51,6 +54,41 @@ INSTANTIATE_TEST_SUITE_P(
         Case{
             "Mixed", {.types = {q6_k, q4_0, bf16, q8_0, q6_k}, .width = 256, .inner = 512, .head_width = 64}, f16, 40}),
     ::testing::PrintToStringParamName());
+
+TEST(CpuBackendReports, EveryRowThatItLoads) {
+  const TestProgram model({.vocabulary = 40'001, .like_gpt2 = true});  // The table is packed in several pieces.
+  for (const char* isa : {"", "scalar"}) {
+    expect_every_row_told_once(
+        model.program, [&](const LoadHooks& hooks) { make_cpu_backend(model.program, {f16, 1}, {3, isa}, {}, hooks); });
+  }
+}
+
+TEST(CpuBackendReports, TimeUnderTheKindsOfOpThatRan) {
+  const TestProgram model({});
+  const auto backend = make_cpu_backend(model.program, {f16, 1}, {2});
+  const auto timed_kinds = [&] {
+    std::vector<std::string_view> kinds;
+    for (const auto& [kind, seconds] : backend->op_seconds()) {
+      if (seconds > 0) kinds.push_back(kind);
+    }
+    return kinds;
+  };
+  EXPECT_TRUE(timed_kinds().empty());
+
+  Batch batch;
+  batch.add_span(std::vector<Token>{1, 2}, 0, std::vector<PageId>{0});
+  batch.output_rows = {1};
+  const auto started = std::chrono::steady_clock::now();
+  backend->submit(batch);
+  EXPECT_EQ(timed_kinds(), (std::vector<std::string_view>{"row work", "projections", "attention", "mlp"}));
+  backend->logits(0, 1);
+  const std::chrono::duration<double> passed = std::chrono::steady_clock::now() - started;
+  EXPECT_EQ(timed_kinds().back(), "head");
+
+  double sum = 0;
+  for (const OpSeconds& each : backend->op_seconds()) sum += each.seconds;
+  EXPECT_LE(sum, passed.count()) << "no time counts twice";
+}
 
 TEST(CpuBackendFaults, AnOverflowReachesItsOwnLogitsAndNeitherBatchMatesNorLaterUsersOfItsPages) {
   for (const DataType type : {f32, q8_0}) {

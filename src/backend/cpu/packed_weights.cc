@@ -4,7 +4,7 @@
 
 namespace assay::cpu {
 
-PackedWeights::PackedWeights(std::span<const Matrix> sources, ThreadPool& pool)
+PackedWeights::PackedWeights(std::span<const Matrix> sources, ThreadPool& pool, const LoadHooks& hooks)
     : matrices_(sources.begin(), sources.end()) {
   std::size_t bytes = 0;
   for (const PackedMatrix& matrix : matrices_) bytes += matrix.bytes();
@@ -34,11 +34,14 @@ PackedWeights::PackedWeights(std::span<const Matrix> sources, ThreadPool& pool)
       const auto [id, first, last] = pieces[index];
       matrices_[id].pack(sources[id], first, last);
       const std::size_t first_row = first * kPanelRows;
-      sources[id].release_rows(first_row, std::min(sources[id].rows(), last * kPanelRows) - first_row);
+      const std::size_t rows = std::min(sources[id].rows(), last * kPanelRows) - first_row;
+      sources[id].release_rows(first_row, rows);
+      hooks.on_rows(id, rows);
     });
   });
   // Reading one piece maps pages of its neighbours again.
   for (const Matrix& source : sources) source.release_rows(0, source.rows());
+  hooks.on_loaded();
 }
 
 }  // namespace assay::cpu

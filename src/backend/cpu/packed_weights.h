@@ -5,6 +5,7 @@
 
 #include "backend/cpu/panels.h"
 #include "backend/cpu/thread_pool.h"
+#include "backend/load_hooks.h"
 #include "base/page_buffer.h"
 #include "program/program.h"
 
@@ -13,7 +14,7 @@ namespace assay::cpu {
 // All of a Program's matrices, packed into one allocation. The file's pages leave resident memory as they are read.
 class PackedWeights {
  public:
-  PackedWeights(std::span<const Matrix> sources, ThreadPool& pool);
+  PackedWeights(std::span<const Matrix> sources, ThreadPool& pool, const LoadHooks& hooks = {});
 
   const PackedMatrix& operator[](WeightId id) const { return matrices_[id]; }
 

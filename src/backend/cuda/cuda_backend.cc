@@ -18,12 +18,12 @@ Program with_converted_weights(Program program) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(Program program, const Capacity& capacity, Taps taps)
+  CudaBackend(Program program, const Capacity& capacity, Taps taps, const LoadHooks& hooks)
       : program_(with_converted_weights(std::move(program))),
         capacity_(capacity),
         fusion_(fuse(program_)),
         has_taps_(!taps.list.empty()),
-        launches_(device_, program_, fusion_, capacity, std::move(taps)),
+        launches_(device_, program_, fusion_, capacity, std::move(taps), hooks),
         tables_(device_, fusion_, capacity, program_.trained_context),
         logits_(device_.allocate_pinned(capacity.logit_rows * program_.vocabulary() * sizeof(float))),
         draws_(device_.allocate(capacity.logit_rows * sizeof(Draw))),
@@ -131,9 +131,10 @@ GpuNeeds gpu_needs(const Program& original, const Capacity& capacity) {
   return {program.weight_bytes(), cuda::working_bytes(program, capacity), std::move(notice)};
 }
 
-std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity, Taps taps) {
+std::unique_ptr<Backend> make_cuda_backend(const Program& program, Capacity capacity, Taps taps,
+                                           const LoadHooks& hooks) {
   ensure(capacity.kv_type == DataType::f16 && capacity.logit_rows <= capacity.rows, "the kernels take this capacity");
-  return std::make_unique<cuda::CudaBackend>(program, capacity, std::move(taps));
+  return std::make_unique<cuda::CudaBackend>(program, capacity, std::move(taps), hooks);
 }
 
 }  // namespace assay

@@ -1,6 +1,7 @@
 #include "backend/backends.h"
 #include "backend/cuda/step_tables.h"
 #include "backend/cuda/test_gpu.h"
+#include "backend/test_load.h"
 #include "backend/test_program.h"
 
 namespace assay::testing {
@@ -149,6 +150,14 @@ TEST_F(CudaSteps, SaysWhatItConvertsAndWhatItCannotRun) {
   EXPECT_THROW(needs({}, f32), InputError);
   EXPECT_THROW(needs({.head_width = 256}), InputError);
   EXPECT_THROW(needs({.width = 36}), InputError);
+}
+
+TEST_F(CudaSteps, EveryRowThatLoadsIsToldOnce) {
+  for (const bool like_gpt2 : {false, true}) {
+    const TestProgram model({.types = {q8_0, f32}, .like_gpt2 = like_gpt2});
+    expect_every_row_told_once(model.program,
+                               [&](const LoadHooks& hooks) { make_cuda_backend(model.program, {f16, 1}, {}, hooks); });
+  }
 }
 
 TEST_F(CudaSteps, TooLittleMemoryIsAClearErrorAndTheGpuGoesOn) {

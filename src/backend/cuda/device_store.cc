@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <future>
-#include <set>
+#include <map>
 
 namespace assay::cuda {
 namespace {
@@ -74,9 +74,12 @@ DeviceMatrix DeviceStore::upload(std::span<const RowGroup> groups) {
     pack_weights(device_, piece, static_cast<const std::byte*>(buffer.on_device.get()));
     device_.set_mark(next_buffer_);
 
-    std::set<const Matrix*> sources;
-    for (const RowGroup& group : taken) sources.insert(group.matrix);
-    for (const Matrix* source : sources) source->release_rows(0, source->rows());
+    std::map<const Matrix*, std::size_t> rows_read;
+    for (const RowGroup& group : taken) rows_read[group.matrix] += rows_in(group);
+    for (const auto& [source, rows] : rows_read) {
+      source->release_rows(0, source->rows());
+      if (on_rows_) on_rows_(*source, rows);
+    }
   }
   return whole;
 }
@@ -91,6 +94,7 @@ PackedInput DeviceStore::allocate_input(int tokens, int columns, Half half) {
 void DeviceStore::finish() {
   device_.wait();
   for (Buffer& buffer : buffers_) buffer = {};
+  on_rows_ = {};
 }
 
 }  // namespace assay::cuda

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "backend/cuda/kernels.h"
@@ -22,7 +24,10 @@ std::vector<RowGroup> groups_of(const Matrix& matrix);
 
 class DeviceStore {
  public:
-  explicit DeviceStore(Device& device) : device_(device) {}
+  // Told of each piece that has been read, until `finish`.
+  using OnRows = std::function<void(const Matrix&, std::size_t rows)>;
+
+  explicit DeviceStore(Device& device, OnRows on_rows = {}) : device_(device), on_rows_(std::move(on_rows)) {}
 
   template <class Element>
   Element* allocate(std::size_t count) {
@@ -49,6 +54,7 @@ class DeviceStore {
   };
 
   Device& device_;
+  OnRows on_rows_;
   std::vector<Memory> owned_;
   Buffer buffers_[2];
   int next_buffer_ = 0;

@@ -47,9 +47,10 @@ std::size_t working_bytes(const Program& program, const Capacity& capacity) {
 }
 
 LaunchList::LaunchList(Device& device, const Program& program, const Fusion& fusion, const Capacity& capacity,
-                       Taps taps)
+                       Taps taps, const LoadHooks& hooks)
     : device_(device),
-      store_(device),
+      store_(device,
+             [&](const Matrix& matrix, std::size_t rows) { hooks.on_rows(&matrix - program.weights.data(), rows); }),
       taps_(device, program, std::move(taps), capacity.rows),
       program_(program),
       capacity_(capacity),
@@ -62,6 +63,7 @@ LaunchList::LaunchList(Device& device, const Program& program, const Fusion& fus
   compile_head(fusion.head_input);
   store_.finish();
   taps_.finish();
+  hooks.on_loaded();
 }
 
 void LaunchList::queue_step(const StepView& step) {

@@ -11,6 +11,7 @@
 #include "backend/cuda/device_taps.h"
 #include "backend/cuda/fusion.h"
 #include "backend/cuda/step_tables.h"
+#include "backend/load_hooks.h"
 #include "backend/value_layout.h"
 
 namespace assay::cuda {
@@ -18,7 +19,8 @@ namespace assay::cuda {
 class LaunchList {
  public:
   // `program` has been through `convert_weights`. It and `fusion` are read only here.
-  LaunchList(Device& device, const Program& program, const Fusion& fusion, const Capacity& capacity, Taps taps);
+  LaunchList(Device& device, const Program& program, const Fusion& fusion, const Capacity& capacity, Taps taps,
+             const LoadHooks& hooks);
 
   // Everything up to the head. With taps, it waits for the device at each.
   void queue_step(const StepView& step);

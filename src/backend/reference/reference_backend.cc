@@ -18,16 +18,19 @@ namespace {
 
 class ReferenceBackend final : public Backend {
  public:
-  ReferenceBackend(Program program, Capacity capacity, Taps taps, std::size_t threads)
+  ReferenceBackend(Program program, Capacity capacity, Taps taps, std::size_t threads, const LoadHooks& hooks)
       : pool_(threads),
         program_(std::move(program)),
         capacity_(capacity),
         taps_(program_, std::move(taps)),
         layout_(lay_out_values(program_)) {
-    for (const Matrix& matrix : program_.weights) {
+    for (WeightId id = 0; id < program_.weights.size(); ++id) {
+      const Matrix& matrix = program_.weights[id];
       matrix.read_rows(0, matrix.rows(), weights_.emplace_back(matrix.bytes()).data());
       matrix.release_rows(0, matrix.rows());
+      hooks.on_rows(id, matrix.rows());
     }
+    hooks.on_loaded();
   }
 
   std::string description() const override {
@@ -194,9 +197,10 @@ class ReferenceBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity, Taps taps, std::size_t threads) {
+std::unique_ptr<Backend> make_reference_backend(Program program, Capacity capacity, Taps taps, std::size_t threads,
+                                                const LoadHooks& hooks) {
   validate(program);
-  return std::make_unique<ReferenceBackend>(std::move(program), capacity, std::move(taps), threads);
+  return std::make_unique<ReferenceBackend>(std::move(program), capacity, std::move(taps), threads, hooks);
 }
 
 }  // namespace assay
