@@ -76,8 +76,11 @@ class Engine::Loop {
         throw QueueFull(fmt::format("The queue is full, with {} requests; try again shortly.", options.max_queue));
       }
       ++open_count_;
-      mail.arrivals.push_back(
-          {id = ++last_id_, std::move(request.prompt), std::move(request.cache_salt), std::move(open)});
+      id = ++last_id_;
+      // Here, so that a request shows as waiting during a long step, and under the lock, so that this event is its
+      // first.
+      publish(RequestQueued{id, request.prompt.size(), *request.max_tokens, request.choice});
+      mail.arrivals.push_back({id, std::move(request.prompt), std::move(request.cache_salt), std::move(open)});
     });
     return id;
   }
@@ -155,10 +158,13 @@ class Engine::Loop {
     const Clock::time_point started = step_started_ = Clock::now();
     try {
       const Step& step = scheduler_.plan(cost_);
+      publish_beginning(step);
       expire_waiting(started);
       run_step(step);
+      const double seconds = Seconds(Clock::now() - started).count();
       // A back end may still be at work on a step that gives no results.
-      if (!step.owners.empty()) cost_.learn(step.work, Seconds(Clock::now() - started).count());
+      if (!step.owners.empty()) cost_.learn(step.work, seconds);
+      publish_end(seconds);
     } catch (const std::exception& error) {
       const std::scoped_lock lock(mutex_);
       failure_ = fmt::format("The engine has stopped and needs a restart: {}", error.what());
@@ -208,6 +214,7 @@ class Engine::Loop {
   }
 
   void deliver(RequestId id, Event event) {
+    if (event.token) publish(TokenMade{id});
     if (!event.finish) {
       scheduler_.append(id, *event.token);
       return open_.at(id).sink(std::move(event));
@@ -216,7 +223,26 @@ class Engine::Loop {
     event.cached_tokens = sequence.cached_tokens;
     event.times_paused = sequence.times_paused;
     --open_count_;
+    publish(RequestEnded{id, *event.finish, scheduler_.pool_use()});
     open_.extract(id).mapped().sink(std::move(event));
+  }
+
+  void publish(const EngineEvent& event) const {
+    if (options.listener) options.listener(event);
+  }
+
+  void publish_beginning(const Step& step) {
+    lanes_.clear();
+    for (const auto& [id, sequence] : scheduler_.residents()) {
+      lanes_.push_back({id, sequence.computed - sequence.step_rows, sequence.step_rows, sequence.cached_tokens});
+    }
+    publish(StepBegan{lanes_, step.paused, step.passed, scheduler_.pool_use()});
+  }
+
+  void publish_end(double seconds) {
+    ops_.clear();
+    for (const OpSeconds& op : backend_->op_seconds()) ops_.push_back({op.kind, op.seconds});
+    publish(StepRan{seconds, ops_});
   }
 
   const Tokenizer tokenizer_;
@@ -229,6 +255,8 @@ class Engine::Loop {
   std::vector<float> scratch_;
   std::vector<Draw> draws_;
   std::vector<Token> drawn_;
+  std::vector<StepBegan::Lane> lanes_;
+  std::vector<StepRan::Op> ops_;
 
   mutable std::mutex mutex_;
   std::condition_variable mail_came_;

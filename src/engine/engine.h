@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "base/engine_events.h"
 #include "engine/request.h"
 #include "engine/thinking.h"
 #include "program/backend.h"
@@ -31,6 +32,7 @@ struct EngineOptions {
   std::size_t max_queue = 1024;  // Open requests beyond `lanes`.
   Seconds queue_timeout{600};
   std::optional<ThinkingTokens> thinking;
+  EngineListener listener;  // May be empty.
 };
 
 // Throws `FieldError` for a request that cannot run. A fault of the prompt has the field "prompt", and a prompt that

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/engine_events.h"
 #include "base/hash.h"
 #include "base/token.h"
 
@@ -54,9 +55,6 @@ struct Logprob {
   bool operator==(const Logprob&) const = default;
 };
 
-// `expired` is for a request that waited too long to start, and so has no tokens.
-enum class Finish { stop, length, cancelled, error, expired };
-
 // How an answer came about: all that it takes to make it again, and to see that it came out the same.
 struct Transcript {
   struct Entry {
@@ -87,7 +85,5 @@ struct Event {
 
 // Called on the engine's thread, so it must only hand the event on.
 using EventSink = std::function<void(Event)>;
-
-using RequestId = std::uint64_t;
 
 }  // namespace assay

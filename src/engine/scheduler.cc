@@ -33,6 +33,8 @@ Sequence Scheduler::remove(RequestId id) {
 }
 
 const Step& Scheduler::plan(const StepCost& cost) {
+  step_.paused.clear();
+  step_.passed.clear();
   grow_streams();
   if (std::exchange(capacity_released_, false) || residents_.empty()) resume_paused();
   if (residents_.size() < limits_.lanes && std::exchange(queue_changed_, false)) admit_waiting();
@@ -41,6 +43,7 @@ const Step& Scheduler::plan(const StepCost& cost) {
   step_.owners.clear();
   step_.work = {};
   for (auto& [id, sequence] : residents_) {
+    sequence.step_rows = 0;
     const bool has_page = pages_for(sequence.tokens.size()) <= sequence.table.pages.size();
     if (!sequence.streaming || !has_page || step_.batch.rows() == limits_.rows) continue;
     step_.work.add_decode(sequence.computed);
@@ -60,6 +63,11 @@ const Step& Scheduler::plan(const StepCost& cost) {
   return step_;
 }
 
+PoolUse Scheduler::pool_use() const {
+  const auto share = [&](std::size_t pages) { return static_cast<double>(pages) / static_cast<double>(limits_.pages); };
+  return {.used = share(cache_.pages_in_use()), .cached = share(cache_.pages_idle())};
+}
+
 // A stream that gets no page sits out the step. The others reserved theirs when they were admitted.
 void Scheduler::grow_streams() {
   for (auto& [id, sequence] : residents_) {
@@ -76,6 +84,7 @@ bool Scheduler::pause_younger_than(RequestId id) {
     sequence.computed = 0;
     sequence.streaming = false;
     ++sequence.times_paused;
+    step_.paused.push_back(victim->first);
     paused_.insert(residents_.extract(victim));
     queue_changed_ = true;
     return true;
@@ -89,21 +98,24 @@ void Scheduler::resume_paused() {
 
 void Scheduler::admit_waiting() {
   ++queue_scans_;
-  std::vector<Sequence*> ahead;
+  std::vector<Sequences::value_type*> ahead;
   std::size_t most_passed = 0;
-  const auto stays_ahead = [&](Sequence& sequence) {
-    ahead.push_back(&sequence);
-    most_passed = std::max(most_passed, sequence.times_passed);
+  const auto stays_ahead = [&](Sequences::value_type& entry) {
+    ahead.push_back(&entry);
+    most_passed = std::max(most_passed, entry.second.times_passed);
   };
-  for (auto& [id, sequence] : paused_) stays_ahead(sequence);
+  for (auto& entry : paused_) stays_ahead(entry);
   for (auto next = waiting_.begin();
        next != waiting_.end() && most_passed < limits_.lanes && residents_.size() < limits_.lanes;) {
     const auto entry = next++;
     if (!try_admit(waiting_, entry)) {
-      stays_ahead(entry->second);
+      stays_ahead(*entry);
       continue;
     }
-    for (Sequence* passed : ahead) most_passed = std::max(most_passed, ++passed->times_passed);
+    for (auto* passed : ahead) {
+      most_passed = std::max(most_passed, ++passed->second.times_passed);
+      step_.passed.push_back(passed->first);
+    }
   }
 }
 
@@ -167,6 +179,7 @@ void Scheduler::add_rows(RequestId id, Sequence& sequence, std::size_t rows) {
   step_.batch.add_span(std::span(sequence.tokens).subspan(sequence.computed, rows), sequence.computed,
                        sequence.table.pages);
   sequence.computed += rows;
+  sequence.step_rows = rows;
   if (sequence.computed < sequence.tokens.size()) return;
   step_.batch.want_last_row();
   step_.owners.push_back(id);

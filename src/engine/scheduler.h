@@ -22,6 +22,8 @@ struct Step {
   Batch batch;
   std::vector<RequestId> owners;  // Of `batch.output_rows`.
   Work work;
+  std::vector<RequestId> paused;  // While planning it.
+  std::vector<RequestId> passed;  // While planning it, once for each time.
 };
 
 struct Sequence {
@@ -31,6 +33,7 @@ struct Sequence {
   bool streaming = false;     // It has made a token since it was last admitted.
   std::size_t ticket = 0;     // Its place in the line for a turn at prefill.
   std::size_t turn_rows = 0;  // Taken in this turn, which may span steps.
+  std::size_t step_rows = 0;  // Of `computed`, those of the latest step.
   std::size_t cached_tokens = 0;
   std::size_t times_passed = 0;
   std::size_t times_paused = 0;
@@ -67,6 +70,7 @@ class Scheduler {
   const Sequences& paused() const { return paused_; }
   const Sequences& waiting() const { return waiting_; }
   const StateCache& cache() const { return cache_; }
+  PoolUse pool_use() const;
   std::size_t queue_scans() const { return queue_scans_; }
 
  private:

@@ -18,6 +18,8 @@ struct HttpRequest {
   std::string method;
   std::string path;  // Without the query.
   std::string body;
+  std::vector<std::pair<std::string, std::string>> headers;  // Their names are in lower case.
+  bool from_loopback = false;
 };
 
 struct HttpResponse {

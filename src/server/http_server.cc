@@ -20,6 +20,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <condition_variable>
+#include <locale>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -95,10 +96,20 @@ std::string head_text(const HttpResponse& head, std::optional<std::size_t> lengt
   return text + "\r\n";
 }
 
+bool has_loopback_peer(const tcp::socket& socket) {
+  error_code error;
+  const asio::ip::address peer = socket.remote_endpoint(error).address();
+  if (error) return false;
+  // A socket that listens on IPv6 sees its IPv4 clients under mapped addresses.
+  const bool mapped = peer.is_v6() && peer.to_v6().is_v4_mapped();
+  return mapped ? asio::ip::make_address_v4(asio::ip::v4_mapped, peer.to_v6()).is_loopback() : peer.is_loopback();
+}
+
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(tcp::socket socket, const HttpOptions& options, OpenExchanges& open)
       : socket_(std::move(socket)),
+        from_loopback_(has_loopback_peer(socket_)),
         written_(socket_.get_executor(), Clock::time_point::max()),
         options_(options),
         open_(open) {}
@@ -128,16 +139,26 @@ class Connection : public std::enable_shared_from_this<Connection> {
     } else {
       auto& message = parser.get();
       framing = {message.keep_alive(), message.version() >= 11, message.method() == http::verb::head};
-      const std::string_view target = message.target();
-      options_.handle({std::string(message.method_string()), std::string(target.substr(0, target.find('?'))),
-                       std::move(message.body())},
-                      exchange);
+      options_.handle(take_request(message), exchange);
       if (!exchange->ended()) watch_for_leaving(exchange);
     }
     const bool again = co_await send_answer(*exchange, framing);
     exchange->close();
     socket_.cancel();
     co_return again;
+  }
+
+  HttpRequest take_request(Parser::value_type& message) const {
+    const std::string_view target = message.target();
+    HttpRequest request{.method = std::string(message.method_string()),
+                        .path = std::string(target.substr(0, target.find('?'))),
+                        .body = std::move(message.body()),
+                        .from_loopback = from_loopback_};
+    for (const auto& header : message) {
+      std::string& name = request.headers.emplace_back(header.name_string(), header.value()).first;
+      for (char& letter : name) letter = std::tolower(letter, std::locale::classic());
+    }
+    return request;
   }
 
   std::shared_ptr<HttpExchange> new_exchange() {
@@ -268,6 +289,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   tcp::socket socket_;
+  const bool from_loopback_;
   asio::steady_timer written_;  // Never expires: cancelling it wakes `send_answer`.
   boost::beast::flat_buffer input_;
   const HttpOptions& options_;

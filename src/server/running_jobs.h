@@ -5,10 +5,11 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "engine/engine.h"
 #include "server/http_server.h"
@@ -34,8 +35,11 @@ class RunningJobs {
   // Cancels what is still running. The I/O thread must have stopped.
   ~RunningJobs();
 
-  // Answers the origin's exchange, with an error if the engine refuses the request.
-  void start(Job job, std::shared_ptr<Engine> engine, Origin origin);
+  // Answers the origin's exchange, unless the engine refuses the request: the caller then answers with the result.
+  [[nodiscard]] std::optional<ApiError> start(Job job, std::shared_ptr<Engine> engine, Origin origin);
+
+  // On the operator's behalf, cancels the job that has this choice open. False when none has.
+  bool withdraw(RequestId id);
 
  private:
   struct Running {
@@ -44,14 +48,15 @@ class RunningJobs {
     std::unique_ptr<AnswerWriter> writer;
     bool streamed;
     RequestSummary summary;
-    std::vector<RequestId> ids;  // One for each choice.
-    std::size_t finished = 0;
-    bool failed = false;  // The client has had its error, and the other choices are on their way out.
+    std::map<std::uint32_t, RequestId> open;  // The choices that have yet to end.
+    bool withdrawn = false;
+    // The client hears of it once the other choices have ended, so that by then the metrics count them all.
+    std::optional<ApiError> failure;
 
     void cancel() const;
     void count(std::uint32_t choice, const Event& event);
     void answer(std::uint32_t choice, const Event& event);
-    void fail(const ApiError& error);
+    void answer_failure();
   };
 
   void deliver(std::uint64_t key, std::uint32_t choice, const Event& event);

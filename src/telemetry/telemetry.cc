@@ -1,1 +1,156 @@
 #include "telemetry/telemetry.h"
+
+#include <deque>
+#include <mutex>
+#include <utility>
+
+#include "base/machine.h"
+#include "base/usage.h"
+#include "telemetry/disk_listing.h"
+#include "telemetry/gpu_watch.h"
+#include "telemetry/ledger.h"
+#include "telemetry/metrics.h"
+
+namespace assay {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+constexpr std::size_t kSamplesKept = 240;
+constexpr std::size_t kLogLinesKept = 200;
+constexpr int kPeriodsOfGpuReading = 5;  // An older one is stale.
+constexpr int kPeriodsOfListing = 10;
+
+template <class Item>
+void keep_newest(std::deque<Item>& items, Item item, std::size_t count) {
+  if (items.size() == count) items.pop_front();
+  items.push_back(std::move(item));
+}
+
+}  // namespace
+
+struct Telemetry::Parts {
+  // What a sample is the difference of.
+  struct Mark {
+    double time = 0;
+    double cpu_seconds = 0;
+    Counts counts;
+  };
+
+  explicit Parts(TelemetryOptions options)
+      : version(std::move(options.version)),
+        period(options.period),
+        disk(std::move(options.list_models), kPeriodsOfListing * options.period),
+        watch(std::move(options.read_gpus), options.period, std::bind_front(&Parts::take_sample, this)) {}
+
+  double now() const { return Seconds(Clock::now() - started).count(); }
+
+  void take_sample(std::vector<GpuReading> readings) {
+    const ProcessUsage usage = process_usage();
+    const std::scoped_lock lock(mutex, ledger_mutex);
+    const Mark next{now(), usage.cpu_seconds, ledger.counts()};
+    gpus = std::move(readings);
+    if (mark) {
+      const double seconds = next.time - mark->time;
+      Sample sample = sample_between(mark->counts, next.counts, seconds);
+      sample.kv_used = ledger.load().kv_used;
+      sample.cpu_cores = (next.cpu_seconds - mark->cpu_seconds) / seconds;
+      sample.resident_bytes = usage.resident_bytes;
+      for (const GpuReading& gpu : gpus) sample.gpus.push_back({gpu.index, gpu.utilization, gpu.memory_used_bytes});
+      keep_newest(history, std::move(sample), kSamplesKept);
+    }
+    mark = next;
+  }
+
+  // Under `mutex`.
+  std::vector<GpuReading> fresh_gpus() const {
+    return mark && now() - mark->time <= kPeriodsOfGpuReading * period.count() ? gpus : std::vector<GpuReading>();
+  }
+
+  const std::string version;
+  const Seconds period;
+  const Clock::time_point started = Clock::now();
+  const double start_time = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  const std::size_t cores = usable_cores();
+  Metrics metrics;
+
+  // The engine takes this lock for every token, so the long copies of a status are made under the other.
+  std::mutex ledger_mutex;
+  Ledger ledger{std::bind_front(&Metrics::observe, &metrics)};
+
+  std::mutex mutex;
+  StartupProgress progress;
+  std::deque<LogLine> log;
+  std::deque<Sample> history;
+  std::vector<GpuReading> gpus;  // As of `mark`.
+  std::optional<Mark> mark;
+
+  DiskListing disk;
+  GpuWatch watch;  // Last, since its thread uses the rest.
+};
+
+Telemetry::Telemetry(TelemetryOptions options) : parts_(std::make_unique<Parts>(std::move(options))) {}
+
+Telemetry::~Telemetry() = default;
+
+void Telemetry::publish(const StartupEvent& event) {
+  const std::scoped_lock lock(parts_->mutex);
+  parts_->progress.apply(event, parts_->now());
+}
+
+void Telemetry::publish(const EngineEvent& event) {
+  const std::scoped_lock lock(parts_->ledger_mutex);
+  parts_->ledger.apply(event, parts_->now());
+}
+
+void Telemetry::add_log(LogLine line) {
+  const std::scoped_lock lock(parts_->mutex);
+  keep_newest(parts_->log, std::move(line), kLogLinesKept);
+}
+
+StartupView Telemetry::startup() const {
+  const std::scoped_lock lock(parts_->mutex);
+  return parts_->progress.view(parts_->now());
+}
+
+Status Telemetry::status() const {
+  Parts& parts = *parts_;
+  Status status{.version = parts.version,
+                .uptime_seconds = parts.now(),
+                .cores = parts.cores,
+                .startup = startup(),
+                .models = parts.disk.models()};
+  {
+    const std::scoped_lock lock(parts.mutex);
+    status.history.assign(parts.history.begin(), parts.history.end());
+    status.gpus = parts.fresh_gpus();
+    status.log.assign(parts.log.begin(), parts.log.end());
+  }
+  const std::scoped_lock lock(parts.ledger_mutex);
+  status.load = parts.ledger.load();
+  status.totals = parts.ledger.counts().totals;
+  status.requests = parts.ledger.requests(parts.now());
+  status.op_times = parts.ledger.op_times();
+  return status;
+}
+
+std::string Telemetry::metrics(std::optional<bool> ready) const {
+  Parts& parts = *parts_;
+  Scrape scrape{
+      .version = parts.version, .start_time = parts.start_time, .process = process_usage(), .startup = startup()};
+  scrape.ready = ready.value_or(scrape.startup.ready);
+  {
+    const std::scoped_lock lock(parts.mutex);
+    scrape.gpus = parts.fresh_gpus();
+  }
+  {
+    const std::scoped_lock lock(parts.ledger_mutex);
+    scrape.load = parts.ledger.load();
+    scrape.counts = parts.ledger.counts();
+    scrape.op_times = parts.ledger.op_times();
+  }
+  return parts.metrics.text(scrape);
+}
+
+}  // namespace assay

@@ -2,8 +2,10 @@
 // from any thread, and none waits for the engine, the disk or a GPU. Reading resets nothing.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,12 +18,16 @@ namespace assay {
 struct TelemetryOptions {
   std::string version;
   std::function<std::vector<DiskModel>()> list_models;  // Called on a thread of its own, while somebody is looking.
+  std::function<std::vector<GpuReading>()> read_gpus;   // In place of NVML.
+  std::chrono::milliseconds period{1000};               // Between samples.
 };
 
 class Telemetry {
  public:
   // Starts the thread that reads the process's memory and CPU time, and the GPUs.
   explicit Telemetry(TelemetryOptions options);
+
+  // Waits for `list_models`, but not for a GPU driver that hangs.
   ~Telemetry();
 
   void publish(const StartupEvent& event);
@@ -33,8 +39,8 @@ class Telemetry {
   // Leaves `address`, `draining`, `failure` and `step_seconds` to the server.
   Status status() const;
 
-  // In Prometheus's text format.
-  std::string metrics() const;
+  // In Prometheus's text format. `ready` is what /ready says; without it, whether start-up has ended well.
+  std::string metrics(std::optional<bool> ready = std::nullopt) const;
 
  private:
   struct Parts;

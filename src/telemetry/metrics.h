@@ -1,0 +1,42 @@
+// The page that Prometheus scrapes. Its names and labels are public, and docs/monitoring.md lists them. A reading that
+// is absent has no series, and whatever a label holds, the page parses.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/usage.h"
+#include "telemetry/ledger.h"
+#include "telemetry/status.h"
+
+namespace assay {
+
+// All that a scrape shows, but for the histograms.
+struct Scrape {
+  std::string version;
+  double start_time = 0;  // Seconds since 1970.
+  bool ready = false;
+  ProcessUsage process;
+  StartupView startup;
+  Load load;
+  Counts counts;
+  std::vector<OpTime> op_times;
+  std::vector<GpuReading> gpus;
+};
+
+// Every method may be called from any thread.
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  void observe(Measure measure, double value);
+  std::string text(const Scrape& scrape) const;
+
+ private:
+  struct Histograms;
+  std::unique_ptr<Histograms> histograms_;
+};
+
+}  // namespace assay
