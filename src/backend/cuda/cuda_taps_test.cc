@@ -11,6 +11,10 @@ std::unique_ptr<Backend> on_cpu(const Program& program, const Capacity& capacity
   return make_cpu_backend(program, capacity, {}, std::move(taps));
 }
 
+std::unique_ptr<Backend> on_gpu(const Program& program, const Capacity& capacity, Taps taps) {
+  return make_cuda_backend(program, capacity, std::move(taps));
+}
+
 Shape small_shape(bool like_gpt2) {
   return {
       .types = {f16}, .width = 24, .inner = 16, .heads = 2, .kv_heads = 1, .vocabulary = 16, .like_gpt2 = like_gpt2};
@@ -20,7 +24,7 @@ Shape small_shape(bool like_gpt2) {
 class CudaTaps : public OnGpu, public ::testing::WithParamInterface<bool> {
  protected:
   const TestProgram model_{small_shape(GetParam())};
-  TapBench bench_{make_cuda_backend, model_.program, {{1, 5, 9, 2}, {3, 7}}};
+  TapBench bench_{on_gpu, model_.program, {{1, 5, 9, 2}, {3, 7}}};
 };
 
 TEST_P(CudaTaps, ChangeNoLogitAndAgreeWithTheCpuInPrefillAndDecode) {
