@@ -234,6 +234,7 @@ ServedModel start_engine(const ModelOptions& options, const AnswerOptions& answe
   running.limits.thinking = ThinkingTokens::of(served.tokenizer);
 
   tell(PhaseEntered{Phase::scheduler});
+  running.limits.listener = listeners.engine;
   const ModelLoaded loaded = describe(served, model.program, running);
   served.engine = std::make_shared<Engine>(std::move(running.backend), served.tokenizer, running.limits);
 
