@@ -35,7 +35,7 @@ def judge(programs, assay):
 def refused(assay):
     def get(model, *flags):
         errors = assay("serve", model, "--port", 0, "--require-certified", *flags, status=1).stderr
-        assert "Back end:" not in errors
+        assert "Ready in" not in errors
         return errors.splitlines()[-1]
 
     return get
