@@ -29,13 +29,23 @@ void compare_blocks(const Trace& reference, Pass& pass, const Candidate& candida
   Stability stability(points.size());
   pass.run(candidate.backend, candidate.capacity, Inputs::fed, {&comparison, &statistics, &stability});
 
-  const std::vector<Tolerance> limits = tolerances(candidate.program, points, candidate.context, reference.context(),
-                                                   candidate.fingerprint.backend != "cpu");
+  // A stream that the trace lacks is not fed, so the noise that reaches it goes on.
+  std::vector<TapPoint> referenced;
+  for (std::size_t point = 0; point < points.size(); ++point) {
+    if (comparison.rows(point) > 0) referenced.push_back(points[point]);
+  }
+  const std::vector<Tolerance> limits = tolerances(candidate.program, referenced, candidate.context,
+                                                   reference.context(), candidate.fingerprint.backend != "cpu");
   for (std::size_t point = 0; point < points.size(); ++point) {
     const TapName& name = points[point].name;
     const bool compared = comparison.rows(point) > 0;
+    const Tolerance tolerance = compared ? limits[certificate.taps.size()] : Tolerance{};
     std::optional<Finding> finding = stability.of(point);
-    if (!finding && compared) finding = comparison.judge(point, limits[point]);
+    if (finding && finding->in_reference && !certificate.first_failure) {
+      throw InputError("{} is damaged, since in {} {}; record another reference, with --with transformers.",
+                       reference.path().string(), name.text(), finding->reason);
+    }
+    if (!finding && compared) finding = comparison.judge(point, tolerance);
     std::optional<Fault> fault;
     if (finding)
       fault = {name, reference.probes()[finding->place.probe].name, finding->place.position, finding->reason};
@@ -46,7 +56,7 @@ void compare_blocks(const Trace& reference, Pass& pass, const Candidate& candida
     }
     TapResult& result = certificate.taps.emplace_back(comparison.figures(point));
     result.name = name;
-    result.tolerance = limits[point];
+    result.tolerance = tolerance;
     result.statistics = statistics.of(point);
     result.fault = fault;
     certificate.compared += result.positions;
@@ -66,27 +76,43 @@ void measure_drift(Pass& pass, const Candidate& candidate, Certificate& certific
   certificate.free_running = comparison.logits();
 }
 
+bool lacks_a_stream(const Certificate& certificate) {
+  return std::ranges::any_of(certificate.unreferenced, [](const TapName& name) { return TapPoint{name}.is_stream(); });
+}
+
+// What beside a fault in the model may have led to the failure.
+const char* other_cause(const TraceContext& own, const Certificate& certificate) {
+  if (lacks_a_stream(certificate)) {
+    return "The trace lacks the input of some layers, so their errors pile up and may fail a sound model. Record a "
+           "whole one with `assay record`.";
+  }
+  if (certificate.reference.source != own.source) {
+    return "The reference was computed from other weight files than these. If they are not the same model, as a "
+           "fine-tune is not, record a reference of this one with --with transformers.";
+  }
+  return "The reference was computed from the same matrices. If the model's configuration, tokenizer or template has "
+         "since been changed on purpose, record a new reference with --with transformers.";
+}
+
 void give_verdict(const TraceContext& own, Certificate& certificate) {
   const TraceContext& reference = certificate.reference;
-  if (certificate.first_failure || certificate.compared == 0) {
+  // A fault shows at the next tap that is compared, so the logits are what leaves no part of the model unchecked.
+  if (certificate.first_failure || !certificate.head) {
     certificate.verdict = Verdict::failed;
-    if (reference.source != own.source) {
-      certificate.notes.emplace_back(
-          "The reference was computed from other weight files than these. If they are not the same model, as a "
-          "fine-tune is not, record a reference of this one with --with transformers.");
-    }
-  } else if (reference.by_assay() && reference.source == own.source) {
+    if (certificate.first_failure) certificate.notes.emplace_back(other_cause(own, certificate));
+  } else if (!reference.by_assay()) {
+    certificate.verdict = Verdict::certified;
+  } else if (own.source.starts_with(kGgufSource) && !reference.source.starts_with(kGgufSource)) {
+    certificate.verdict = Verdict::certified;
+    certificate.notes.emplace_back(
+        "Assay computed the reference, from a checkpoint. This proves that the GGUF file holds that model; a mistake "
+        "that Assay makes with both would not show.");
+  } else {
+    // Other bytes earn no more: a copy that was saved again, or slightly damaged, is read in the same way.
     certificate.verdict = Verdict::self_consistent;
     certificate.notes.emplace_back(
-        "Assay computed the reference from the same weights, so this proves its kernels and not its reading of the "
-        "model. A reference from `assay record CHECKPOINT --with transformers` would prove both.");
-  } else {
-    certificate.verdict = Verdict::certified;
-    if (reference.by_assay()) {
-      certificate.notes.emplace_back(
-          "Assay computed the reference, from other files. This proves that both hold one model; a mistake that Assay "
-          "makes with both would not show.");
-    }
+        "Assay computed the reference itself, so this proves its kernels and not its reading of the model. A "
+        "reference from `assay record CHECKPOINT --with transformers` would prove both.");
   }
 }
 
@@ -148,6 +174,10 @@ Certificate certify_against(const Trace& reference, Pass& pass, const Candidate&
   measure_drift(pass, candidate, certificate);
   give_verdict(candidate.context, certificate);
   return certificate;
+}
+
+bool is_conclusive(const Certificate& certificate) {
+  return certificate.passed() || (certificate.first_failure && !lacks_a_stream(certificate));
 }
 
 }  // namespace assay

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "certify/certificate.h"
@@ -10,6 +11,9 @@
 #include "certify/pass.h"
 
 namespace assay {
+
+// What a context's `source` starts with when the model is a GGUF file, and not a checkpoint.
+inline constexpr std::string_view kGgufSource = "gguf:";
 
 // That of a trace which this release of Assay computes from `program`.
 TraceContext context_of(const std::string& model, const Program& program, DataType kv_type, const std::string& source,
@@ -32,7 +36,11 @@ struct Candidate {
   std::vector<TextCheck> texts;
 };
 
-// `pass` runs the reference's probes. Leaves `seconds` to the caller.
+// `pass` runs the reference's probes. Leaves `seconds` to the caller. Throws `InputError` when the first thing wrong is
+// a NaN or an infinity in the reference alone.
 Certificate certify_against(const Trace& reference, Pass& pass, const Candidate& candidate);
+
+// False for a failure that may be due to taps which the trace lacks, and so says nothing of the model.
+bool is_conclusive(const Certificate& certificate);
 
 }  // namespace assay

@@ -52,7 +52,11 @@ TapStatistics Statistics::of(std::size_t point) const {
 void Stability::see(const Sighting& sighting) {
   std::optional<Finding>& finding = findings_[sighting.point];
   if (finding) return;
-  if (auto reason = instability(sighting)) finding = {sighting.place, std::move(*reason)};
+  if (auto reason = instability(sighting)) {
+    finding = {sighting.place, std::move(*reason)};
+  } else if (!std::isfinite(largest_magnitude(sighting.expected))) {
+    finding = {sighting.place, "a value of the reference is NaN or infinite", true};
+  }
 }
 
 }  // namespace assay

@@ -44,10 +44,12 @@ class Statistics final : public Observer {
 struct Finding {
   Place place;
   std::string reason;
+  bool in_reference = false;  // The model's own values are sound there.
 };
 
 // Finds NaN, infinity and values that have blown up, at every position. A row of zeros counts only where a reference
-// shows that it should not be one, since some models map a padding token to zeros.
+// shows that it should not be one, since some models map a padding token to zeros. It also finds a reference's NaN and
+// infinity.
 class Stability final : public Observer {
  public:
   explicit Stability(std::size_t points) : findings_(points) {}

@@ -165,7 +165,11 @@ std::string grounds_of_verdict(const Certificate& certificate) {
                        lacking == 0 ? "" : fmt::format(", and {} more could not be compared", lacking));
   }
   std::vector<std::string> sentences;
-  if (certificate.compared == 0) sentences.emplace_back("Nothing was compared, so nothing is proved.");
+  if (certificate.compared == 0) {
+    sentences.emplace_back("Nothing was compared, so nothing is proved.");
+  } else if (!certificate.first_failure) {
+    sentences.emplace_back("The trace has no logits, so the end of the model is unchecked; record a whole one.");
+  }
   if (const auto& fault = certificate.first_failure) {
     sentences.push_back(fmt::format("The first failure is in {}: {}.", place_of(*fault), fault->reason));
   }

@@ -39,6 +39,11 @@ Verdict verdict_named(std::string_view name) {
   return Verdict::failed;
 }
 
+InputError damaged(const StoredReference& reference) {
+  return InputError("The trace of reference {}, {}, is missing or has changed; import it again, or remove it.",
+                    reference.id, reference.path.string());
+}
+
 VaultEntry entry_of(const VaultDatabase::Row& row) { return {std::stoll(row[0]), row[1], row[2]}; }
 
 template <class Entry>
@@ -135,17 +140,22 @@ std::optional<fs::path> Vault::locate(const fs::path& folder) {
 std::optional<fs::path> Vault::best_reference(const std::string& model, const ModelShape& shape,
                                               const std::string& source) const {
   const auto same_source = [&](const StoredReference& each) { return !source.empty() && each.source == source; };
-  const auto rank = [&](const StoredReference& each) {
-    return std::tuple(each.computed_by != "assay", same_source(each), each.id);
+  const auto same_name = [name = plain_model_name(model)](const StoredReference& each) {
+    return plain_model_name(each.model) == name;
   };
-  const std::string name = plain_model_name(model);
+  // Two models may share their matrices and differ in a constant, as a long-context variant does.
+  const auto rank = [&](const StoredReference& each) {
+    return std::tuple(each.computed_by != "assay", same_source(each), same_name(each), each.id);
+  };
   std::optional<StoredReference> best;
   for (const StoredReference& each : parts_->references("WHERE shape = ?", {shape.text()})) {
     // Another source is no bar: it is how a model looks that was damaged after its reference was recorded.
-    if (!same_source(each) && plain_model_name(each.model) != name) continue;
+    if (!same_source(each) && !same_name(each)) continue;
     if (fs::exists(each.path) && (!best || rank(each) > rank(*best))) best = each;
   }
-  return best ? std::optional(best->path) : std::nullopt;
+  if (!best) return std::nullopt;
+  if (file_digest(best->path) != best->digest) throw damaged(*best);  // Or the model would get the blame.
+  return best->path;
 }
 
 fs::path Vault::add_reference(const std::function<void(const fs::path&)>& write) {
@@ -167,14 +177,10 @@ void Vault::export_reference(const StoredReference& reference, const fs::path& t
     }
     if (!replace) throw InputError("{} exists; name another file, or add --force to replace it.", to.string());
   };
-  const auto damaged = [&] {
-    return InputError("The trace of reference {}, {}, is missing or has changed; import it again, or remove it.",
-                      reference.id, reference.path.string());
-  };
   check_target();
-  if (!fs::exists(reference.path)) throw damaged();
+  if (!fs::exists(reference.path)) throw damaged(reference);
   copy_trace(reference.path, to, [&](const std::string& digest) {
-    if (digest != reference.digest) throw damaged();
+    if (digest != reference.digest) throw damaged(reference);
     check_target();  // A long copy gives a file time to appear.
   });
 }

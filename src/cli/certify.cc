@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/log.h"
 #include "cli/probed_model.h"
+#include "cli/scratch_folder.h"
 #include "cli/transformers_recorder.h"
 
 namespace assay {
@@ -26,16 +27,16 @@ Recorder choose_recorder(const ProbedModel& model, const ProbeOptions& probing) 
   return Recorder::scalar;
 }
 
-Trace find_or_record(const ProbedModel& model, Vault& vault, const CertifyOptions& options) {
-  const ProbeOptions& probing = options.probes;
+// With `scratch`, the reference is a new one that lies there, and not in the vault.
+Trace find_or_record(const ProbedModel& model, Vault& vault, const ProbeOptions& probing,
+                     const std::optional<ScratchFolder>& scratch) {
   const auto write = [&](const fs::path& path) {
     model.record(choose_recorder(model, probing), std::nullopt, probing, path);
   };
-  if (!options.chat_template.empty()) {
-    // Kept in the vault, it would fail the model's own template from then on. An open trace outlives its file.
-    const DraftFile passing(fs::temp_directory_path() / "assay-trace");
-    write(passing.draft_path());
-    return Trace(passing.draft_path());
+  if (scratch) {
+    const fs::path path = scratch->path() / "trace";
+    write(path);
+    return Trace(path);
   }
   if (!probing.recorder && probing.prompts.empty()) {
     const TraceContext& context = model.context();
@@ -48,7 +49,9 @@ void check_options(const CertifyOptions& options) {
   if (!options.against.empty() && (options.probes.recorder || !options.probes.prompts.empty())) {
     throw InputError("--with and --prompt make a new reference, so they cannot go with --against; drop one side.");
   }
-  if (options.html.empty() || !fs::exists(options.html)) return;
+  if (options.html.empty()) return;
+  const DraftFile trial(options.html);  // A folder that cannot be written shows now, and not after the work.
+  if (!fs::exists(options.html)) return;
   if (!fs::is_regular_file(options.html) ||
       !(fs::is_empty(options.html) || MappedFile(options.html).text().starts_with('<'))) {
     throw InputError("{} is there already and is not a page; give --html another name.", options.html);
@@ -67,24 +70,20 @@ int certify(const CertifyOptions& options) {
   check_options(options);
   std::optional<Trace> reference;
   if (!options.against.empty()) reference.emplace(options.against);
-  std::optional<DraftFile> page;
-  if (!options.html.empty()) page.emplace(options.html);
   Vault vault(options.vault);
+  // Kept in the vault, a reference with another template would fail the model's own from then on.
+  std::optional<ScratchFolder> scratch;
+  if (!reference && !options.chat_template.empty()) scratch.emplace(fs::temp_directory_path() / "assay");
 
   const ProbedModel model(options.model, options.chat_template);
-  if (!reference) reference = find_or_record(model, vault, options);
+  if (!reference) reference = find_or_record(model, vault, options.probes, scratch);
   const auto started = std::chrono::steady_clock::now();
   auto [certificate, fingerprint] = model.certify(*reference);
   certificate.seconds = Seconds(std::chrono::steady_clock::now() - started).count();
 
   fmt::print("{}", options.json ? report_json(certificate) + "\n" : report_text(certificate, wants_color()));
-  if (page) {
-    const std::string html = report_html(certificate);
-    page->write(0, std::as_bytes(std::span(html)));
-    page->commit();
-  }
-  // A trace with nothing in it says nothing of the model.
-  if (certificate.compared > 0) {
+  if (!options.html.empty()) write_file_atomically(options.html, report_html(certificate));
+  if (is_conclusive(certificate)) {
     vault.add_verdict(model.files().verdict_key(fingerprint, model.template_source()), certificate);
   }
   return certificate.passed() ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -5,8 +5,11 @@ import html
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 import safetensors
@@ -167,6 +170,78 @@ def test_taps_without_a_reference_are_listed_and_nothing_compared_fails(tiny, re
     assert (report["compared"], len(report["unreferenced"])) == (0, 14)
 
 
+def test_a_trace_that_cannot_judge_the_model_leaves_no_verdict(tiny, reference, certify, assay, tmp_path):
+    whole, damaged = reference(tiny("llama")), planted.Checkpoint(tiny("llama"))
+    damaged.tensors["lm_head.weight"].zero_()
+    model = damaged.save(tmp_path / "model")
+    no_logits = rewrite_trace(whole, tmp_path / "a", lambda name: name != "logits")
+    assert certify(model, "--against", no_logits, status=1)["first_failure"] is None
+    no_streams = rewrite_trace(whole, tmp_path / "b", lambda name: name.endswith((".q", "logits")))
+    assert "pile up" in certify(model, "--against", no_streams, status=1)["notes"][0]
+    assert json.loads(assay("vault", "list", "--vault", tmp_path / "vault", "--json").stdout)["verdicts"] == []
+    assert certify(tiny("llama"), "--against", no_streams)["verdict"] == "certified"
+
+
+def test_assays_own_trace_certifies_only_a_gguf_file_against_a_checkpoint(tiny, assay, certify, tmp_path):
+    nudged = planted.Checkpoint(tiny("llama"))
+    nudged.view(1, "down")[0, 0] += 1e-6
+    models = {
+        "checkpoint": tiny("llama"),
+        "nudged": nudged.save(tmp_path / "nudged"),
+        "f32": write_gguf(tiny("llama"), tmp_path / "f32.gguf", "F32"),
+        "f16": write_gguf(tiny("llama"), tmp_path / "f16.gguf", "F16"),
+    }
+    for source, certified in (("checkpoint", ["f32", "f16"]), ("f32", [])):
+        assay("record", models[source], "-o", tmp_path / source)
+        verdicts = {name: certify(model, "--against", tmp_path / source)["verdict"] for name, model in models.items()}
+        assert verdicts == {name: "certified" if name in certified else "self-consistent" for name in models}
+
+
+def test_a_damaged_reference_is_not_blamed_on_the_model(tiny, reference, certify, refusal, tmp_path):
+    vault, damaged = ("--vault", tmp_path / "vault"), planted.Checkpoint(tiny("llama"))
+    damaged.view(1, "up")[0, 0] = float("nan")
+    model = damaged.save(tmp_path / "nan")
+    assert place(certify(model, "--against", reference(model), status=1)) == (1, "mlp")
+    assert "is damaged, since in layers.1.mlp" in refusal(
+        "certify", tiny("llama"), "--against", reference(model), *vault
+    )
+
+    stored = Path(certify(tiny("llama"), "--with", "scalar")["reference"]["path"])
+    stored.write_bytes(stored.read_bytes()[:-1000] + bytes(1000))
+    assert "has changed" in refusal("certify", tiny("llama"), *vault)
+
+
+def test_two_models_with_the_same_matrices_keep_their_own_references(tiny, certify, tmp_path):
+    model = planted.Checkpoint(tiny("llama"))
+    short = model.save(tmp_path / "short")
+    model.config["rope_parameters"] = {"rope_type": "default", "rope_theta": 1e6}
+    long = model.save(tmp_path / "long")
+    certify(short, "--with", "scalar")
+    assert "configuration" in certify(long, status=1)["notes"][0]
+    certify(long, "--with", "scalar")
+    assert [certify(each)["reference"]["model"] for each in (short, long)] == ["short", "long"]
+
+
+@pytest.mark.parametrize("command", ["record", "certify"])
+def test_ctrl_c_leaves_no_draft(command, tiny, programs, tmp_path):
+    python, started, out = tmp_path / "python", tmp_path / "started", tmp_path / "out"
+    python.write_text(f'#!/bin/sh\n[ $# = 2 ] && echo ready && exit\n: > "{started}"\nexec sleep 60\n')
+    python.chmod(0o755)
+    out.mkdir()
+    (tmp_path / "own.jinja").write_text("{{ messages[0].content }}")
+    flags = ["-o", out / "trace"] if command == "record" else ["--html", out / "page", "--vault", tmp_path / "vault"]
+    flags += ["--with", "transformers", "--python", python, "--chat-template", tmp_path / "own.jinja"]
+    with subprocess.Popen(
+        [programs / "assay", command, tiny("llama"), *flags], env=os.environ | {"TMPDIR": out}, start_new_session=True
+    ) as process:
+        while not started.exists() and process.poll() is None:
+            time.sleep(0.01)
+        assert any(out.iterdir())
+        os.killpg(process.pid, signal.SIGINT)
+    assert process.returncode != 0
+    assert not any(out.iterdir())
+
+
 def test_bad_input_gets_one_sentence_and_overwrites_nothing(tiny, reference, refusal, assay, tmp_path):
     model, trace, page = tiny("llama"), shutil.copy(reference(tiny("llama")), tmp_path / "trace"), tmp_path / "page"
     before = trace.read_bytes()
@@ -177,6 +252,7 @@ def test_bad_input_gets_one_sentence_and_overwrites_nothing(tiny, reference, ref
     assert "not a page" in refusal("certify", model, "--against", trace, "--html", trace)
     assert "--against" in refusal("certify", model, "--against", trace, "--prompt", "Hello")
     assert "--force" in refusal("record", model, "-o", trace)
+    assert "-o is empty" in refusal("record", model, "-o", "")
     assert "--quant" in refusal("record", model, "-o", tmp_path / "new", "--with", "transformers", *Q8_0)
     assert "Cannot write" in refusal("record", model, "-o", tmp_path / "no" / "folder")
     damaged = planted.Checkpoint(model)

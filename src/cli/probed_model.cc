@@ -20,8 +20,9 @@ ProbedModel::ProbedModel(ModelOptions options, const std::string& template_file)
       has_own_template_(!template_file.empty()) {
   if (has_own_template_) template_source_.replace_text(template_file);
   if (template_source_.text) chat_template_.emplace(template_source_, Json::object());
-  const std::string source =
+  std::string source =
       fingerprint_of(model_.program, options_.kv_type, "cpu", options_.threads.value_or(usable_cores())).source;
+  if (!std::filesystem::is_directory(files_.path())) source.insert(0, kGgufSource);
   context_ = context_of(files_.name(), model_.program, options_.kv_type, source, ASSAY_VERSION);
 }
 

@@ -6,12 +6,14 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/probed_model.h"
+#include "cli/scratch_folder.h"
 
 namespace assay {
 namespace {
 
 void check_output(const RecordOptions& options) {
   namespace fs = std::filesystem;
+  if (options.output.empty()) throw InputError("-o is empty; give it the name of the trace to write.");
   const fs::file_status status = fs::status(options.output);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
     throw InputError("{} is not a plain file; give -o the name of the trace to write.", options.output);
@@ -19,7 +21,6 @@ void check_output(const RecordOptions& options) {
   if (fs::exists(status) && !fs::is_empty(options.output) && !options.force) {
     throw InputError("{} is there already; choose another name, or replace it with --force.", options.output);
   }
-  const DraftFile trial(options.output);  // A folder that cannot be written shows now, and not after the work.
 }
 
 }  // namespace
@@ -30,8 +31,11 @@ int record(const RecordOptions& options) {
     throw InputError("transformers computes in F32; drop --quant, and give it to `assay certify` instead.");
   }
   check_output(options);
-  ProbedModel(options.model, options.chat_template)
-      .record(recorder, options.model.quant, options.probes, options.output);
+  const ScratchFolder scratch(options.output);
+  const std::filesystem::path draft = scratch.path() / "trace";
+  ProbedModel(options.model, options.chat_template).record(recorder, options.model.quant, options.probes, draft);
+  check_output(options);  // A long recording gives a file time to appear.
+  std::filesystem::rename(draft, options.output);
 
   const Trace trace(options.output);
   const TraceContext& context = trace.context();
