@@ -60,9 +60,18 @@ int serve(const ServeOptions& options);
 
 struct TopOptions {
   std::string url = "http://127.0.0.1:8080";
+  std::vector<std::string> watch;  // Training logs, for one more tab.
   bool json = false;
 };
 int top(const TopOptions& options);
+
+struct WatchOptions {
+  std::vector<std::string> paths;  // Files, folders, or "-".
+  bool once = false;
+  bool json = false;
+  std::optional<std::string> svg;  // A file.
+};
+int watch(const WatchOptions& options);
 
 struct ChatOptions {
   ModelOptions model{.lanes = 1};
