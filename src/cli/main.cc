@@ -4,14 +4,14 @@
 #include <exception>
 #include <filesystem>
 
-#include "base/display.h"
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/log.h"
 
 namespace {
 
 int fail(std::string_view message, int status) {
-  fmt::print(stderr, "assay: {}\n", assay::without_controls(message));
+  assay::log_fatal(message, status);
   return status;
 }
 

@@ -1,59 +1,96 @@
-#include <fmt/format.h>
+#include <unistd.h>
 
 #include <atomic>
-#include <chrono>
 #include <cstdlib>
 #include <latch>
+#include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/disk_models.h"
 #include "cli/log.h"
+#include "cli/remote_source.h"
+#include "cli/screen.h"
+#include "cli/serve_log.h"
 #include "cli/signals.h"
 #include "cli/startup.h"
 #include "cli/vault_gate.h"
 #include "server/server.h"
+#include "telemetry/telemetry.h"
 
 namespace assay {
 namespace {
 
-void log_finished(const RequestSummary& request) {
-  constexpr const char* kFinishes[] = {"stop", "length", "cancelled", "error", "expired"};
-  const std::string pauses = request.times_paused > 0 ? fmt::format(", paused {} times", request.times_paused) : "";
-  log_info(fmt::format("{}: {} tokens in, {} cached, {} out, {:.2f} s{}, {}", request.route, request.prompt_tokens,
-                       request.cached_tokens, request.generated_tokens, request.seconds, pauses,
-                       kFinishes[static_cast<int>(request.finish)]));
+DashboardOptions dashboard_of(Server& server) {
+  DashboardSource source = own_source(server.address());
+  source.status = [&server](const std::stop_token&) { return server.status(); };
+  source.cancel = [&server](std::uint64_t request, const std::stop_token&) { server.cancel(request); };
+  return {.source = std::move(source), .owns_server = true, .on_quit = [] { kill(getpid(), SIGINT); }};
+}
+
+ServedModel load(const ServeOptions& options, const StartupListener& publish, Telemetry& telemetry) {
+  const auto under_alias = [&options, publish](StartupEvent event) {
+    if (auto* loaded = std::get_if<ModelLoaded>(&event); loaded && !options.alias.empty()) loaded->name = options.alias;
+    publish(event);
+  };
+  ServedModel model = start_engine(options.model, options.answers, TemplateUse::optional, vault_gate(options),
+                                   {under_alias, [&telemetry](const EngineEvent& event) { telemetry.publish(event); }});
+  if (!options.alias.empty()) model.name = options.alias;
+  return model;
 }
 
 }  // namespace
 
 int serve(const ServeOptions& options) {
-  const auto started = std::chrono::steady_clock::now();
+  const bool json = options.log_format == "json";
+  const bool shows_dashboard = !json && !options.no_tui && can_show_dashboard();
+  if (json) use_json_log();
   std::signal(SIGPIPE, SIG_IGN);  // A log reader that goes away must not take the server with it.
+
   // A signal drains a ready server. Before that there is nothing to drain, and a second one means "now".
+  Screen screen;
   std::atomic<bool> can_drain = false;
   std::latch stop_requested(1);
-  const SignalWatcher signals({SIGTERM, SIGINT}, [&](int signal) {
-    if (!can_drain.exchange(false)) exit_for_signal(signal);
-    stop_requested.count_down();
+  const SignalWatcher signals(ending_signals(shows_dashboard), [&](int signal) {
+    if (signal != SIGHUP && can_drain.exchange(false)) return stop_requested.count_down();
+    screen.close();
+    exit_for_signal(signal);
   });
 
-  Server server({options.host, options.port, log_finished});
-  const bool is_bare_ipv6 = options.host.find(':') != std::string::npos && !options.host.starts_with('[');
-  const std::string address =
-      fmt::format("http://{}:{}", is_bare_ipv6 ? "[" + options.host + "]" : options.host, server.port());
-  log_info("Listening on " + address);
+  const auto telemetry = std::make_shared<Telemetry>(TelemetryOptions{
+      .version = ASSAY_VERSION, .list_models = [options] { return disk_models(options.model.model, options.vault); }});
+  const LogCopy log_copy([&](LogLine line) { telemetry->add_log(std::move(line)); });
+  Server server({.host = options.host, .port = options.port, .on_finished = log_finished, .telemetry = telemetry});
+  const Screen::Showing showing = shows_dashboard ? screen.open(dashboard_of(server)) : Screen::Showing();
 
-  ServedModel model = start_engine(options.model, options.answers, TemplateUse::optional, vault_gate(options));
-  if (!options.alias.empty()) model.name = options.alias;
-  const std::shared_ptr<Engine> engine = model.engine;
-  can_drain = true;
-  server.serve(std::move(model));
-  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - started;
-  log_info(fmt::format("Ready in {:.2f} s, for {} requests at once: point OpenAI clients at {}/v1", seconds.count(),
-                       options.model.lanes, address));
+  StartupLog log(*telemetry, server.address());
+  const StartupListener publish = [&](const StartupEvent& event) {
+    telemetry->publish(event);
+    log.write(event);
+  };
+  std::shared_ptr<Engine> engine;
+  try {
+    publish(LoadBegan{options.model.model});
+    publish(PhaseEntered{Phase::banner});
+    log_event(LogLevel::info, "listening", "Listening on " + server.address(), {{"url", server.address()}});
+    ServedModel model = load(options, publish, *telemetry);
+    engine = model.engine;
+    publish(PhaseEntered{Phase::router});
+    publish(PhaseEntered{Phase::listening});
+    can_drain = true;
+    // Whoever sees /ready answer finds start-up finished, and whoever reads "Ready in" can send a request.
+    telemetry->publish(BecameReady{});
+    server.serve(std::move(model));
+    log.write(BecameReady{});
+  } catch (const std::exception& error) {
+    screen.close();  // What follows has to stay readable.
+    publish(LoadFailed{error.what()});
+    throw;
+  }
 
   stop_requested.wait();
-  log_info("Finishing the running requests; signal again to stop now");
+  log_event(LogLevel::info, "draining", "Finishing the running requests; signal again to stop now", Json::object());
   server.drain();
+  screen.close();
   const auto failure = engine->failure();
   if (failure) log_warning(*failure);
   return failure ? EXIT_FAILURE : EXIT_SUCCESS;

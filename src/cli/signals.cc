@@ -7,8 +7,8 @@
 
 namespace assay {
 
-SignalWatcher::SignalWatcher(std::initializer_list<int> signals, std::function<void(int)> on_signal)
-    : wake_signal_(*signals.begin()) {
+SignalWatcher::SignalWatcher(const std::vector<int>& signals, std::function<void(int)> on_signal)
+    : wake_signal_(signals.front()) {
   sigset_t watched;
   sigemptyset(&watched);
   for (const int signal : signals) sigaddset(&watched, signal);
@@ -24,6 +24,13 @@ SignalWatcher::~SignalWatcher() {
   thread_.join();
 }
 
-void exit_for_signal(int signal) { std::_Exit(128 + signal); }
+std::vector<int> ending_signals(bool holds_terminal) {
+  struct sigaction hangup{};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (holds_terminal && hangup.sa_handler != SIG_IGN) return {SIGTERM, SIGINT, SIGHUP};
+  return {SIGTERM, SIGINT};
+}
+
+void exit_for_signal(int signal) { std::_Exit(status_for_signal(signal)); }
 
 }  // namespace assay

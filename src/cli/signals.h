@@ -3,8 +3,8 @@
 #include <atomic>
 #include <csignal>
 #include <functional>
-#include <initializer_list>
 #include <thread>
+#include <vector>
 
 namespace assay {
 
@@ -12,7 +12,7 @@ namespace assay {
 // inherits that these signals are blocked.
 class SignalWatcher {
  public:
-  SignalWatcher(std::initializer_list<int> signals, std::function<void(int)> on_signal);
+  SignalWatcher(const std::vector<int>& signals, std::function<void(int)> on_signal);
   SignalWatcher(const SignalWatcher&) = delete;
   SignalWatcher& operator=(const SignalWatcher&) = delete;
   ~SignalWatcher();
@@ -23,7 +23,13 @@ class SignalWatcher {
   std::thread thread_;
 };
 
-// Ends the process at once, with the status that a shell gives one that this signal killed.
+// SIGTERM and SIGINT, and for a process that has a terminal to restore, SIGHUP unless that is being ignored.
+std::vector<int> ending_signals(bool holds_terminal);
+
+// The status that a shell gives a process that this signal killed.
+constexpr int status_for_signal(int signal) { return 128 + signal; }
+
+// Ends the process at once, with that status.
 [[noreturn]] void exit_for_signal(int signal);
 
 }  // namespace assay

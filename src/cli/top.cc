@@ -1,8 +1,70 @@
-#include "base/error.h"
+#include <fmt/format.h>
+
+#include <atomic>
+
+#include "base/display.h"
 #include "cli/commands.h"
+#include "cli/remote_source.h"
+#include "cli/signals.h"
 
 namespace assay {
+namespace {
 
-int top(const TopOptions&) { throw InputError("`assay top` is not built yet."); }
+std::string state_of(const Status& status) {
+  const StartupView& startup = status.startup;
+  const std::string_view phase = name_of(startup.current().value_or(Phase::banner));
+  if (status.failure) return "the engine has stopped: " + *status.failure;
+  if (startup.failure) return fmt::format("failed in {}: {}", phase, *startup.failure);
+  if (status.draining) return "shutting down";
+  if (startup.ready) return "ready";
+  return fmt::format("starting, in {}, with {} of {} phases done", phase, startup.phases_done(), kPhaseNames.size());
+}
+
+void print_summary(const std::string& address, const Status& status) {
+  const auto row = [](std::string_view label, const std::string& text) {
+    fmt::print("{:<10}{}\n", label, on_one_line(text));
+  };
+  const std::optional<ModelLoaded>& model = status.startup.loaded;
+  row("Server:", fmt::format("Assay {} at {}, up {:.0f} s", status.version, address, status.uptime_seconds));
+  row("State:", state_of(status));
+  row("Model:",
+      model ? fmt::format("{} ({}, {})", model->name, model->family, model->weight_format) : status.startup.model);
+  if (!status.startup.ready) return;
+  const auto& [load, totals] = std::tie(status.load, status.totals);
+  row("Requests:", fmt::format("{} running, {} waiting, {} paused, {} finished", load.running, load.waiting,
+                               load.paused, totals.requests));
+  row("Tokens:",
+      fmt::format("{} in, {} cached, {} out", totals.prompt_tokens, totals.cached_tokens, totals.generated_tokens));
+  row("KV pool:", fmt::format("{:.0f}% in use, {:.0f}% cached", load.kv_used * 100, load.kv_cached * 100));
+  if (status.history.empty()) return;
+  row("Speed:",
+      fmt::format("{:.0f} tokens/s of prefill, {:.0f} of decode", status.history.back().prefill_tokens_per_second,
+                  status.history.back().decode_tokens_per_second));
+}
+
+int watch(const DashboardSource& source) {
+  std::stop_source close;
+  std::atomic<int> exit_status = 0;
+  const SignalWatcher signals(ending_signals(true), [&](int signal) {
+    if (exit_status.exchange(status_for_signal(signal)) != 0) exit_for_signal(signal);
+    close.request_stop();
+  });
+  show_dashboard({.source = source, .on_quit = [&] { close.request_stop(); }}, close.get_token());
+  return exit_status;
+}
+
+}  // namespace
+
+int top(const TopOptions& options) {
+  const DashboardSource source = remote_source(options.url);
+  if (!options.json && can_show_dashboard()) return watch(source);
+  const Status status = source.status({});
+  if (options.json) {
+    fmt::print("{}\n", without_controls(status_json(status)));
+  } else {
+    print_summary(source.address, status);
+  }
+  return 0;
+}
 
 }  // namespace assay

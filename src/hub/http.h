@@ -1,10 +1,10 @@
-// GET requests over one reused connection. Redirects are followed, never from HTTPS down to HTTP, and the token goes
-// only to the scheme, host and port of the URL that was asked for.
+// Two HTTP clients, each over one reused connection: one for the hub, and one for any other server.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -27,6 +27,8 @@ struct HttpResult {
 // starts again at 0. What it throws reaches the caller of `get`.
 using BodySink = std::function<bool(std::uint64_t offset, std::string_view bytes)>;
 
+// For the hub. Redirects are followed, never from HTTPS down to HTTP, and the token goes only to the scheme, host and
+// port of the URL that was asked for.
 class HttpClient {
  public:
   explicit HttpClient(const HubSettings& settings);
@@ -40,6 +42,38 @@ class HttpClient {
  private:
   std::unique_ptr<void, void (*)(void*)> handle_;
   std::chrono::seconds stall_timeout_;
+};
+
+struct ServerUrl {
+  std::string base;   // With no query, and no slash at its end.
+  std::string shown;  // The same without a user and a password.
+  bool direct;        // No proxy is used. True for this machine.
+
+  // Takes an http or https URL, or "host:port". Nothing for any other text.
+  static std::optional<ServerUrl> parse(std::string_view text);
+};
+
+// For a server that is not the hub: it knows no token and follows no redirect. One thread at a time may use it.
+class JsonClient {
+ public:
+  struct Request {
+    std::string path;
+    std::optional<std::string> body;     // With one, the request is a POST.
+    std::chrono::seconds time_limit{0};  // For the whole answer; 0 is none. Connecting always has one.
+  };
+
+  // Takes the body as it comes, that of an error too. What it throws ends the request and reaches the caller.
+  using Sink = std::function<void(long status, std::string_view bytes)>;
+
+  JsonClient(ServerUrl server, std::optional<std::filesystem::path> certificates);
+
+  // Returns at once when `stop` is requested, with a fault.
+  HttpResult send(const Request& request, const Sink& sink, const std::stop_token& stop);
+
+ private:
+  ServerUrl server_;
+  std::optional<std::filesystem::path> certificates_;
+  std::unique_ptr<void, void (*)(void*)> connections_;
 };
 
 // Percent-encodes all but the unreserved characters and those in `kept`.
