@@ -34,8 +34,10 @@ class AlphabetBackend final : public Backend {
   void submit(const Batch& batch) override {
     batch_ = &batch;
     ++controls_->steps;
+    const auto began = std::chrono::steady_clock::now();
     do std::this_thread::sleep_for(std::chrono::milliseconds(1));
     while (controls_->held);
+    asleep_.seconds += Seconds(std::chrono::steady_clock::now() - began).count();
   }
 
   std::span<float> logits(std::size_t first, std::size_t count) override {
@@ -49,6 +51,8 @@ class AlphabetBackend final : public Backend {
     return logits_;
   }
 
+  std::span<const OpSeconds> op_seconds() const override { return {&asleep_, 1}; }
+
  private:
   static Token next(Token last) {
     if (last >= 'a' && last < 'z') return last + 1;
@@ -61,14 +65,16 @@ class AlphabetBackend final : public Backend {
   std::shared_ptr<TestControls> controls_;
   const Batch* batch_ = nullptr;
   std::vector<float> logits_;
+  OpSeconds asleep_{"sleep", 0};
 };
 
 inline constexpr std::size_t kTestContext = 200'000;
 
 inline Fingerprint test_fingerprint() { return {.model = std::string(32, 'a'), .backend = "cpu"}; }
 
-// Of `options`, only the scheduling policy is used.
-// Greedy by default. The template ends with the variable `lead`, "w" by default, so that a chat answers "xyz".
+// Of `options`, only the scheduling policy, the listener and the context, if set, are used. The pool holds two
+// contexts. Greedy by default. The template ends with the variable `lead`, "w" by default, so that a chat answers
+// "xyz".
 inline ServedModel test_model(std::shared_ptr<TestControls> controls = std::make_shared<TestControls>(),
                               EngineOptions options = {.lanes = 8}) {
   const TemplateSource source{
@@ -84,9 +90,9 @@ inline ServedModel test_model(std::shared_ptr<TestControls> controls = std::make
       .variables = std::make_shared<const Json>(Json::object())};
   const auto defaults = std::make_shared<const Json>(Json::parse(R"({"lead": "w"})"));
   const Tokenizer tokenizer = test_tokenizer();
-  options.capacity = {.pages = 2 * pages_for(kTestContext), .rows = std::max<std::size_t>(8, options.lanes)};
+  if (options.context == 0) options.context = kTestContext;
+  options.capacity = {.pages = 2 * pages_for(options.context), .rows = std::max<std::size_t>(8, options.lanes)};
   options.vocabulary = kTestVocabularySize;
-  options.context = kTestContext;
   options.end_tokens = {kTestEndToken};
   return {
       .name = "org/alphabet",

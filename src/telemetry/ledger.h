@@ -1,4 +1,4 @@
-// The books of the engine's work: a pure function of its events and a clock. Times are seconds on any one steady clock.
+// The books of one engine's work: a pure function of its events and a clock. Times are seconds on any one steady clock.
 // No event and no reading costs more for a longer queue, but for a search in a tree. Only a new request allocates.
 #pragma once
 

@@ -1,0 +1,116 @@
+#include "telemetry/telemetry.h"
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <future>
+#include <thread>
+
+#include "base/error.h"
+#include "telemetry/disk_listing.h"
+
+namespace assay {
+namespace {
+
+using namespace std::chrono_literals;
+
+void wait_until(const std::function<bool()>& holds) {
+  const auto deadline = std::chrono::steady_clock::now() + 60s;
+  while (!holds()) {
+    ensure(std::chrono::steady_clock::now() < deadline, "what the test waits for happens");
+    std::this_thread::sleep_for(1ms);
+  }
+}
+
+bool has(const std::string& page, std::string_view text) { return page.find(text) != std::string::npos; }
+
+TEST(Telemetry, LeavesOutAMissingReadingAndAGpuThatHasGone) {
+  const auto count = std::make_shared<std::atomic<std::size_t>>(2);
+  const auto read = [count] {
+    std::vector<GpuReading> gpus{{.index = 0, .name = "a", .utilization = 0.0, .memory_used_bytes = 1},
+                                 {.index = 1, .name = "b", .memory_used_bytes = 1, .memory_total_bytes = 4}};
+    gpus.resize(*count);
+    return gpus;
+  };
+  const Telemetry telemetry({.read_gpus = read, .period = 10ms});
+  std::string page;
+  wait_until([&] { return has(page = telemetry.metrics(), "assay_gpu_"); });
+  EXPECT_TRUE(has(page, "\nassay_gpu_utilization{gpu=\"0\",name=\"a\"} 0\n"));
+  EXPECT_TRUE(has(page, "\nassay_gpu_memory_utilization{gpu=\"1\",name=\"b\"} 0.25\n"));
+  EXPECT_FALSE(has(page, "assay_gpu_utilization{gpu=\"1\""));
+  EXPECT_FALSE(has(page, "assay_gpu_memory_utilization{gpu=\"0\""));
+  EXPECT_FALSE(has(page, "assay_gpu_power_watts"));
+  *count = 1;
+  wait_until([&] { return has(page = telemetry.metrics(), "gpu=\"0\"") && !has(page, "gpu=\"1\""); });
+}
+
+TEST(Telemetry, DropsTheReadingsOfADriverThatHangsAndEndsWithoutIt) {
+  struct Driver {
+    std::atomic<bool> hangs = false, hanging = false;
+    std::promise<void> recovers, closed;
+  };
+  const auto driver = std::make_shared<Driver>();
+  {
+    // The watch's thread holds the last copy of this, and so closes it on its way out.
+    std::shared_ptr<void> handle(driver.get(), [driver](void*) { driver->closed.set_value(); });
+    auto read = [driver, handle = std::move(handle)] {
+      if (driver->hangs) {
+        driver->hanging = true;
+        driver->recovers.get_future().wait();
+      }
+      return std::vector<GpuReading>{{.power_watts = 70}};
+    };
+    const Telemetry telemetry({.read_gpus = std::move(read), .period = 10ms});
+    wait_until([&] { return has(telemetry.metrics(), "assay_gpu_power_watts"); });
+    driver->hangs = true;
+    wait_until([&] { return driver->hanging && !has(telemetry.metrics(), "assay_gpu_"); });
+    EXPECT_TRUE(telemetry.status().gpus.empty());
+  }
+  driver->recovers.set_value();
+  EXPECT_EQ(driver->closed.get_future().wait_for(60s), std::future_status::ready);
+}
+
+TEST(Telemetry, KeepsTheNewestSamplesAndLogLines) {
+  const auto read = [count = std::uint64_t{0}]() mutable {
+    return std::vector<GpuReading>{{.memory_used_bytes = ++count}};
+  };
+  Telemetry telemetry({.read_gpus = read, .period = 1ms});
+  for (int i = 0; i < 250; ++i) telemetry.add_log({.text = std::to_string(i)});
+  const auto number = [](const Sample& sample) { return sample.gpus.at(0).memory_used_bytes.value_or(0); };
+  Status status;
+  wait_until([&] { return !(status = telemetry.status()).history.empty() && number(status.history.back()) > 250; });
+  EXPECT_EQ(status.history.size(), 240);
+  EXPECT_EQ(number(status.history.back()) - number(status.history.front()), 239);
+  EXPECT_GT(status.history.back().resident_bytes, 0);
+  ASSERT_EQ(status.log.size(), 200);
+  EXPECT_EQ(status.log.front().text, "50");
+}
+
+TEST(DiskListing, NeverWaitsAndListsOnceForManyWhoAsk) {
+  std::atomic<int> calls = 0;
+  std::promise<void> disk_answers;
+  const auto list = [&] {
+    ++calls;
+    disk_answers.get_future().wait();
+    return std::vector<DiskModel>{{.name = "a"}};
+  };
+  DiskListing listing(list, 1h);
+  for (int i = 0; i < 5; ++i) EXPECT_TRUE(listing.models().empty());
+  disk_answers.set_value();
+  wait_until([&] { return listing.models().size() == 1; });
+  EXPECT_EQ(calls, 1);
+}
+
+TEST(DiskListing, KeepsItsLastResultWhenListingFails) {
+  std::atomic<int> calls = 0;
+  const auto list = [&] {
+    if (++calls > 1) throw InputError("The folder has gone.");
+    return std::vector<DiskModel>{{.name = "a"}};
+  };
+  DiskListing listing(list, 0ms);
+  wait_until([&] { return listing.models().size() == 1 && calls > 2; });
+  EXPECT_EQ(listing.models().at(0).name, "a");
+}
+
+}  // namespace
+}  // namespace assay
