@@ -5,21 +5,24 @@
 #include <string_view>
 #include <utility>
 
+#include "tui/widgets/text.h"
+
 namespace assay::tui {
 namespace {
 
 using ftxui::Pixel;
 
-bool is_blank(const Pixel& pixel) { return !pixel.inverted && (pixel.character.empty() || pixel.character == " "); }
+bool is_blank(const Pixel& pixel) {
+  return !pixel.inverted && (pixel.character.empty() || std::string_view(pixel.character) == " ");
+}
 
 bool look_alike(const Pixel& one, const Pixel& other) {
   return one.bold == other.bold && one.dim == other.dim && one.inverted == other.inverted &&
          one.foreground_color == other.foreground_color;
 }
 
-// One cell wide in every terminal: ASCII, box drawing, blocks and Braille.
-bool is_narrow(std::string_view glyph) {
-  return glyph.size() <= 1 || (glyph.size() == 3 && ((glyph >= "─" && glyph <= "■") || (glyph >= "⠀" && glyph <= "⣿")));
+bool has_known_width(std::string_view glyph) {
+  return glyph.size() <= 1 || (is_narrow(take_character(glyph)) && glyph.empty());
 }
 
 std::string move_to(int x, int y) { return "\x1b[" + std::to_string(y + 1) + ";" + std::to_string(x + 1) + "H"; }
@@ -49,7 +52,7 @@ std::string Painter::row(const ftxui::Screen& screen, int y) const {
       look = &pixel;
     }
     bytes += pixel.character.empty() ? " " : pixel.character.c_str();
-    if (!is_narrow(pixel.character)) {
+    if (!has_known_width(pixel.character)) {
       // A terminal that gives this character another width must not shift the rest of the row.
       if (ftxui::string_width(pixel.character) > 1) ++x;
       if (x + 1 < end) bytes += move_to(x + 1, y);

@@ -61,16 +61,18 @@ Element chart_panel(const Chart& chart, const std::vector<Sample>& history, Size
   const std::optional<double> newest = curve.points.empty() ? std::nullopt : curve.points.back().y;
 
   Frame frame{.title = chart.title,
-              .note = newest ? Line(chart.show(newest), bold(chart.tone)) + muted(chart.unit) : muted(kUnknown),
+              .note = newest ? Line(chart.show(newest), bold(chart.tone)) + muted(chart.unit) : muted("no reading"),
               .foot = chart.foot};
   Axis x{.low = -static_cast<double>(span), .high = 0};
   if (size.height >= 9) {
     x.label = [](double seconds) { return seconds == 0 ? std::string("now") : fmt::format("{:.0f} s", seconds); };
   } else if (frame.foot.empty()) {
-    frame.foot = Line(fmt::format("{} s", span), Tone::faint);
+    frame.foot = Line(fmt::format("last {} s", span), Tone::faint);
   }
-  const Axis y{.high = chart.top > 0.0 ? *chart.top : round_up(greatest),
-               .label = [&](double value) { return value == 0 ? "0" : chart.show(value); }};
+  const bool has_scale = chart.top > 0.0 || greatest > 0;
+  const Axis y{.high = chart.top > 0.0 ? *chart.top : round_up(greatest), .label = [&](double value) {
+                 return value == 0 ? "0" : has_scale ? chart.show(value) : "";
+               }};
   return panel(size, frame, graph({curve}, x, y, inside(size)));
 }
 

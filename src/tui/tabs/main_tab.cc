@@ -97,10 +97,8 @@ class MainTab : public Tab {
     const bool fits = stack.left.height >= kFullStartupHeight + failure_height;
     stack.elements.push_back(startup_panel(startup, stack.take(fits ? kFullStartupHeight : kShortStartupHeight)));
     if (failure.empty()) return;
-    std::string title = "✗ Failed";
-    for (std::size_t index = 0; index < kPhaseNames.size(); ++index) {
-      if (startup.phases[index].state == PhaseState::failed) title += fmt::format(" in {}", kPhaseNames[index]);
-    }
+    const std::optional<Phase> phase = startup.current();
+    const std::string title = phase ? fmt::format("✗ Failed in {}", name_of(*phase)) : "✗ Failed";
     stack.elements.push_back(
         panel(stack.take(failure_height), {.title = {title, bold(Tone::bad)}, .border = Tone::bad}, failure));
   }
@@ -141,12 +139,25 @@ class MainTab : public Tab {
   }
 
   Element log_panel(Size size) {
-    Lines lines;
-    for (const LogLine& line : status_.log) {
+    const Size room = inside(size);
+    const auto lines_of = [&](const LogLine& line) {
       const Line label = muted(line.time) + Line(line.warning ? " ! " : "   ", bold(Tone::warning));
-      append(lines, wrap_paragraphs(line.text, line.warning ? Tone::warning : Tone::plain, inside(size).width, label));
+      return wrap_paragraphs(line.text, line.warning ? Tone::warning : Tone::plain, room.width, label);
+    };
+    // Laying out the whole log would be most of an idle frame's cost, so a short entry out of sight is only counted.
+    std::vector<int> starts{0};
+    for (const LogLine& line : status_.log) {
+      const bool is_short = std::cmp_less(line.time.size() + 3 + line.text.size(), room.width) &&
+                            std::ranges::none_of(line.text, [](char byte) { return byte == '\n' || byte == '\t'; });
+      starts.push_back(starts.back() + (is_short ? 1 : static_cast<int>(lines_of(line).size())));
     }
-    const Lines shown = log_.window(lines, inside(size).height);
+    const int first = log_.first(starts.back(), room.height);
+    Lines shown;
+    for (std::size_t entry = 0; entry < status_.log.size() && starts[entry] < first + room.height; ++entry) {
+      if (starts[entry + 1] <= first) continue;
+      const Lines lines = lines_of(status_.log[entry]);
+      shown.insert(shown.end(), lines.begin() + std::max(first - starts[entry], 0), lines.end());
+    }
     return panel(size, {.title = heading("Log"), .foot = log_.hidden()}, shown);
   }
 

@@ -1,11 +1,15 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "tui/tabs/tabs.h"
 #include "tui/widgets/figures.h"
 #include "tui/widgets/table.h"
 
 namespace assay::tui {
 namespace {
+
+constexpr int kBesideName = 60;
 
 class ModelsTab : public Tab {
  public:
@@ -22,6 +26,7 @@ class ModelsTab : public Tab {
     }
     std::vector<Row> rows;
     double bytes = 0;
+    int width = 0;  // No wider than it need be, so that a name stays near its figures.
     for (const DiskModel& model : status_.models) {
       const bool served = model.name == status_.startup.model;
       rows.push_back({{served ? Line("● " + model.name, bold(Tone::accent)) : Line("  " + model.name)},
@@ -29,9 +34,10 @@ class ModelsTab : public Tab {
                       {muted(model.format)},
                       {verdict_line(model.verdict)}});
       bytes += model.bytes;
+      width = std::max(width, rows.back().front().text.width() + kBesideName);
     }
     const Lines lines = table({{"  MODEL", Align::left, true}, {"SIZE", Align::right}, {"FORMAT"}, {"VERDICT"}}, rows,
-                              inside(size), scroll_);
+                              {std::min(width, inside(size).width), inside(size).height}, scroll_);
     frame.note = dotted({fmt::format("{} {}", rows.size(), rows.size() == 1 ? "model" : "models"), show_bytes(bytes)});
     frame.foot = scroll_.hidden();
     return panel(size, frame, lines);

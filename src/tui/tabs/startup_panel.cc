@@ -12,6 +12,7 @@ namespace {
 
 constexpr int kPhaseWidth = 23;
 constexpr int kLabelWidth = 10;
+constexpr int kWidestDetails = 90;
 
 Line phase_line(const StartupView& startup, std::size_t index) {
   const PhaseView& phase = startup.phases[index];
@@ -80,12 +81,13 @@ Lines preflight_lines(const Preflight& preflight, int width) {
 Lines weight_lines(const WeightsView& weights, bool running, int width) {
   const WeightsRead& read = weights.read;
   const std::optional<double> shard = share_of(read.shard_done, read.shard_total);
-  const Line layer = read.layer ? fmt::format("layer {}/{}", *read.layer + 1, read.layers) : "";
+  const Line layer = read.layer ? fmt::format("  layer {}/{}", *read.layer + 1, read.layers) : "";
+  const Line widest_layer = fmt::format("  layer {0}/{0}", read.layers);
   return {
       bar_line("Weights", weights.eased, Tone::accent, percent(share_of(read.done, read.total)), width),
       labelled("", muted(part_of(read.done, read.total)), pace_of(weights.pace, running), width),
-      bar_line("Shard", shard, Tone::second, percent(shard), width),
-      labelled("", Line(fmt::format("{}/{} ", read.shard + 1, read.shards)) + muted(read.shard_name), layer, width)};
+      bar_line("Shard", shard, Tone::second, percent(shard) + layer.fitted(widest_layer.width(), Align::right), width),
+      labelled("", Line(fmt::format("{}/{} ", read.shard + 1, read.shards)) + muted(read.shard_name), {}, width)};
 }
 
 Lines memory_lines(const std::vector<std::uint64_t>& memory, int width) {
@@ -116,12 +118,12 @@ Lines detail_lines(const StartupView& startup, int width) {
 }
 
 Frame frame_of(const StartupView& startup) {
-  const auto done = std::ranges::count(startup.phases, PhaseState::done, &PhaseView::state);
   const std::string seconds = show_seconds(startup.seconds);
   const Line outcome = startup.failure ? Line("failed after " + seconds, Tone::bad)
                        : startup.ready ? Line("ready in " + seconds, Tone::good)
                                        : Line(seconds, Tone::accent);
-  return {.title = dotted({heading(fmt::format("Start-up {}/{}", done, startup.phases.size())), outcome})};
+  return {.title =
+              dotted({heading(fmt::format("Start-up {}/{}", startup.phases_done(), startup.phases.size())), outcome})};
 }
 
 }  // namespace
@@ -137,7 +139,7 @@ Element startup_panel(const StartupView& startup, Size size) {
   }
   if (full) {
     const Line divider(room.width >= 90 ? "  │  " : " │ ", Tone::faint);
-    Lines details = detail_lines(startup, room.width - kPhaseWidth - divider.width());
+    Lines details = detail_lines(startup, std::min(room.width - kPhaseWidth - divider.width(), kWidestDetails));
     details.resize(lines.size());
     for (std::size_t row = 0; row < lines.size(); ++row) lines[row] += divider + details[row];
   } else if (startup.weights) {

@@ -100,7 +100,7 @@ Line x_labels(const Axis& axis, int width) {
 double round_up(double value) {
   if (!(value > 0) || !std::isfinite(value)) return 1;
   const double power = std::pow(10, std::floor(std::log10(value)));
-  for (const double digit : {1, 2, 3, 4, 6, 8}) {
+  for (const double digit : {1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0}) {
     if (digit * power >= value) return digit * power;
   }
   return 10 * power;

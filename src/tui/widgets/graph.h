@@ -27,7 +27,7 @@ struct Axis {
   std::function<std::string(double)> label;  // An x axis without it takes no row.
 };
 
-// The least round number, such as 4, 60 or 0.1, that is not under `value`. Its half is round too.
+// The least round number, such as 4, 60 or 0.1, that is not under `value`.
 double round_up(double value);
 
 Lines graph(const std::vector<Curve>& curves, const Axis& x, const Axis& y, Size size);

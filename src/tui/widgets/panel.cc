@@ -21,13 +21,15 @@ class Block : public ftxui::Node {
     const int width = std::min(size_.width, box_.x_max - box_.x_min + 1);
     const int height = std::min({size_.height, box_.y_max - box_.y_min + 1, static_cast<int>(lines_.size())});
     for (int row = 0; row < height; ++row) {
-      const Line line = lines_[row].cut(width);
+      Line& line = lines_[row];
+      if (line.width() > width) line = line.cut(width);
       const int y = box_.y_min + row;
       int x = box_.x_min;
       for (const Cell& cell : line.cells()) {
         if (cell.style.caret) screen.SetCursor({x, y, ftxui::Screen::Cursor::Bar});
-        ftxui::Pixel& pixel = screen.PixelAt(x++, y);
+        const int column = x++;
         if (cell.glyph() == " " && !cell.style.inverted) continue;
+        ftxui::Pixel& pixel = screen.PixelAt(column, y);
         pixel.character = cell.glyph();
         pixel.foreground_color = color_of(cell.style.tone);
         pixel.bold = cell.style.bold;
@@ -88,10 +90,11 @@ Element panel(Size size, const Frame& frame, const Lines& lines) {
   if (room.width < 0 || room.height < 0) return block(size, {});
   const auto edge = [&](const char* glyphs) { return Line(glyphs, frame.border); };
   Lines framed{edge("╭") + rule(frame.title, frame.note, size.width - 2, frame.border) + edge("╮")};
-  const Line left = edge("│ ");
-  const Line right = edge(" │");
+  const Line blank = edge("│") + Line::repeat(" ", size.width - 2) + edge("│");
   for (int row = 0; row < room.height; ++row) {
-    framed.push_back(left + (std::cmp_less(row, lines.size()) ? lines[row] : Line()).fitted(room.width) + right);
+    Line line = blank;
+    if (std::cmp_less(row, lines.size())) line.overwrite(2, lines[row].cut(room.width));
+    framed.push_back(std::move(line));
   }
   framed.push_back(edge("╰") + rule({}, frame.foot, size.width - 2, frame.border) + edge("╯"));
   return block(size, std::move(framed));

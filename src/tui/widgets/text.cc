@@ -31,6 +31,10 @@ Cell cell_of(std::string_view glyph, Style style) {
 
 }  // namespace
 
+bool is_narrow(char32_t letter) {
+  return letter < 0x80 || letter == U'·' || (letter >= U'─' && letter <= U'■') || (letter >= U'⠀' && letter <= U'⣿');
+}
+
 char32_t take_character(std::string_view& text) {
   const auto lead = static_cast<unsigned char>(text.front());
   text.remove_prefix(1);
@@ -63,7 +67,7 @@ Line::Line(std::string_view text, Style style) {
     } else if (is_hidden(letter)) {
       continue;
     }
-    const int cells = letter < 0x80 ? 1 : ftxui::string_width(std::string(glyph));
+    const int cells = is_narrow(letter) ? 1 : ftxui::string_width(std::string(glyph));
     if (cells > 0) {
       cells_.push_back(cell_of(glyph, style));
       if (cells > 1) cells_.push_back({.style = style});
@@ -83,6 +87,8 @@ Line& Line::operator+=(const Line& more) {
   cells_.insert(cells_.end(), more.cells_.begin(), more.cells_.end());
   return *this;
 }
+
+void Line::overwrite(int first, const Line& more) { std::ranges::copy(more.cells_, cells_.begin() + first); }
 
 Line Line::part(int first, int last) const {
   first = std::clamp(first, 0, width());

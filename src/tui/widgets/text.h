@@ -16,6 +16,9 @@ namespace assay::tui {
 // Removes the first character of `text`, which is not empty. A byte that starts no character gives U+FFFD.
 char32_t take_character(std::string_view& text);
 
+// True of ASCII and of the lines, blocks and dots that widgets draw with, which are taken to be one cell wide.
+bool is_narrow(char32_t letter);
+
 // A character and as many of its combining marks as fit. The right half of a wide character is an empty cell.
 struct Cell {
   std::array<char, 15> bytes{};
@@ -45,6 +48,9 @@ class Line {
     line += more;
     return line;
   }
+
+  // `more` must fit, and cover no half of a wide character.
+  void overwrite(int first, const Line& more);
 
   // The cells from `first` up to `last`. Half of a wide character becomes a space.
   Line part(int first, int last) const;
