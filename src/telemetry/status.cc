@@ -44,6 +44,7 @@ Tree written(const Value& value) {
     return items;
   } else if constexpr (std::same_as<Value, Phases>) {
     std::vector<NamedPhase> named;
+    named.reserve(value.size());
     for (std::size_t i = 0; i < value.size(); ++i) named.push_back({std::string(kPhaseNames[i]), value[i]});
     return written(named);
   } else {
