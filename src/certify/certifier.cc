@@ -24,7 +24,7 @@ void note_fault(Certificate& certificate, const std::optional<Fault>& fault) {
 
 void compare_blocks(const Trace& reference, Pass& pass, const Candidate& candidate, Certificate& certificate) {
   const std::vector<TapPoint>& points = pass.points();
-  Comparison comparison(points.size());
+  Comparison comparison(points);
   Statistics statistics(points.size());
   Stability stability(points.size());
   pass.run(candidate.backend, candidate.capacity, Inputs::fed, {&comparison, &statistics, &stability});
@@ -66,7 +66,7 @@ void compare_blocks(const Trace& reference, Pass& pass, const Candidate& candida
 
 void measure_drift(Pass& pass, const Candidate& candidate, Certificate& certificate) {
   const std::vector<TapPoint>& points = pass.points();
-  Comparison comparison(points.size());
+  Comparison comparison(points);
   pass.run(candidate.backend, candidate.capacity, Inputs::own, {&comparison});
   for (std::size_t point = 0; point < points.size(); ++point) {
     if (points[point].is_stream() && comparison.rows(point) > 0) {

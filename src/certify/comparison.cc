@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 #include "certify/distance.h"
 #include "engine/logits.h"
@@ -23,10 +25,17 @@ double quantile(std::vector<Row> rows, float Row::* figure, std::size_t quarters
 void Comparison::see(const Sighting& sighting) {
   const auto values = sighting.values, expected = sighting.expected;
   if (expected.empty()) return;
-  const bool are_logits = sighting.point + 1 == taps_.size();
+  const bool are_logits = !points_[sighting.point].value;
   const auto [error, cosine, scale] = are_logits ? logit_distance(values, expected) : distance(values, expected);
   TapRows& tap = taps_[sighting.point];
-  tap.rows.push_back({sighting.place, static_cast<float>(error), static_cast<float>(scale)});
+  const double squares = std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0);
+  const float size = std::isfinite(squares) ? static_cast<float>(std::sqrt(squares)) : 0;
+  float source_size = 0;
+  if (points_[sighting.point].is_stream()) {
+    stream_sizes_.resize(std::max(stream_sizes_.size(), *sighting.row + 1));
+    source_size = std::exchange(stream_sizes_[*sighting.row], size);
+  }
+  tap.rows.push_back({sighting.place, static_cast<float>(error), static_cast<float>(scale), size, source_size});
   tap.lowest_cosine = std::min(tap.lowest_cosine, cosine);
   tap.bit_equal = tap.bit_equal && std::ranges::equal(std::as_bytes(values), std::as_bytes(expected));
   if (!are_logits) return;
@@ -36,12 +45,24 @@ void Comparison::see(const Sighting& sighting) {
   if (std::isfinite(divergence) && likeliest(values) == likeliest(expected)) ++same_likeliest_;
 }
 
+// Rounding is as large as the terms of a sum, however small the sum is. Models have rows that are trained to vanish,
+// such as the values of the first token, and late layers that cancel its massive channels. So the error of such a row
+// is taken relative to the tap's usual row, or to the stream that it came from.
+std::vector<Comparison::Row> Comparison::weighed_rows(std::size_t point) const {
+  std::vector<Row> rows = taps_[point].rows;
+  const auto usual = static_cast<float>(quantile(rows, &Row::size, 2));
+  for (Row& row : rows) {
+    if (row.size > 0) row.error *= row.size / std::max({row.size, usual, row.source_size});
+  }
+  return rows;
+}
+
 TapResult Comparison::figures(std::size_t point) const {
   const auto& [rows, lowest_cosine, bit_equal] = taps_[point];
   return {.positions = rows.size(),
           .bit_equal = bit_equal,
           .error = quantile(rows, &Row::error, 3),
-          .worst_error = quantile(rows, &Row::error, 4),
+          .worst_error = quantile(weighed_rows(point), &Row::error, 4),
           .cosine = lowest_cosine,
           .scale = quantile(rows, &Row::scale, 2)};
 }
@@ -62,7 +83,8 @@ std::optional<Finding> Comparison::judge(std::size_t point, const Tolerance& tol
                                tap.error, tolerance.error)};
   }
   if (tap.worst_error > tolerance.worst_error) {
-    const Row row = first([&](const Row& each) { return each.error > tolerance.worst_error; });
+    const std::vector<Row> rows = weighed_rows(point);
+    const Row row = *std::ranges::find_if(rows, [&](const Row& each) { return each.error > tolerance.worst_error; });
     return Finding{row.place, fmt::format("the error is {:.1e}, and no position's may pass {:.1e}", row.error,
                                           tolerance.worst_error)};
   }

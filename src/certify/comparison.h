@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "certify/certificate.h"
@@ -11,8 +12,8 @@ namespace assay {
 
 class Comparison final : public Observer {
  public:
-  // The last point is the logits.
-  explicit Comparison(std::size_t points) : taps_(points) {}
+  // `points` outlives this object.
+  explicit Comparison(std::span<const TapPoint> points) : points_(points), taps_(points.size()) {}
   void see(const Sighting& sighting) override;
 
   std::size_t rows(std::size_t point) const { return taps_[point].rows.size(); }
@@ -28,6 +29,8 @@ class Comparison final : public Observer {
     Place place;
     float error;
     float scale;
+    float size;         // The norm of the reference's row.
+    float source_size;  // For a stream, that of the stream before it.
   };
   struct TapRows {
     std::vector<Row> rows;
@@ -35,7 +38,11 @@ class Comparison final : public Observer {
     bool bit_equal = true;
   };
 
+  std::vector<Row> weighed_rows(std::size_t point) const;
+
+  std::span<const TapPoint> points_;
   std::vector<TapRows> taps_;
+  std::vector<float> stream_sizes_;  // For each row, of the last stream that was seen.
   double total_kl_ = 0;
   double worst_kl_ = 0;
   std::size_t same_likeliest_ = 0;

@@ -18,6 +18,8 @@ Sighting at(std::size_t position, const Row& values, const Row& expected = {}) {
   return {0, {0, position}, values, position, expected};
 }
 
+const std::vector<TapPoint> kPoints{{{0, "output"}, 4, 0}, {{1, "output"}, 4, 1}};
+
 Row times(Row row, float factor) {
   for (float& value : row) value *= factor;
   return row;
@@ -93,7 +95,7 @@ TEST(Comparison, HoldsOnePositionToALooserLimitThanMany) {
   constexpr Tolerance kLimits{.error = 0.1, .worst_error = 0.5, .scale = 0.01};
   const Row expected{1, 1, 1, 1};
   const auto first_bad = [&](const Row& odd, std::size_t from, std::size_t to) -> std::optional<std::size_t> {
-    Comparison comparison(2);
+    Comparison comparison(kPoints);
     for (std::size_t i = 0; i < 20; ++i) comparison.see(at(i, i >= from && i < to ? odd : expected, expected));
     EXPECT_EQ(comparison.figures(0).bit_equal, from == to);
     const std::optional<Finding> finding = comparison.judge(0, kLimits);
@@ -105,6 +107,22 @@ TEST(Comparison, HoldsOnePositionToALooserLimitThanMany) {
   EXPECT_EQ(first_bad(noisy, 13, 20), 13);
   EXPECT_EQ(first_bad(wild, 7, 8), 7);
   EXPECT_EQ(first_bad(times(expected, 1.02F), 1, 20), 1);
+}
+
+TEST(Comparison, TakesTheErrorOfASmallRowRelativeToWhatItIsMadeOf) {
+  const auto worst = [](float source_size, float size) {
+    Comparison comparison(kPoints);
+    const Row usual{1, 1, 1, 1}, source = times(usual, source_size), expected = times(usual, size);
+    for (std::size_t i = 0; i < 5; ++i) {
+      comparison.see({0, {0, i}, i == 0 ? source : usual, i, i == 0 ? source : usual});
+      comparison.see({1, {0, i}, i == 0 ? times(expected, 3) : usual, i, i == 0 ? expected : usual});
+    }
+    return comparison.figures(1).worst_error;
+  };
+  EXPECT_FLOAT_EQ(worst(1, 1), 2);
+  EXPECT_FLOAT_EQ(worst(1, 100), 2);
+  EXPECT_FLOAT_EQ(worst(1000, 100), 0.2);
+  EXPECT_FLOAT_EQ(worst(0.01, 0.01), 0.02);
 }
 
 }  // namespace

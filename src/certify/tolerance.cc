@@ -98,9 +98,10 @@ std::vector<Tolerance> tolerances(const Program& program, std::span<const TapPoi
                op);
   }
 
+  const double at_head = std::max(noise[program.head.input], of_weights(program.head.weight));
   std::vector<Tolerance> result;
   for (const TapPoint& point : points) {
-    const double unit = std::max(noise_of("f32"), point.value ? noise[*point.value] : of_weights(program.head.weight));
+    const double unit = std::max(noise_of("f32"), point.value ? noise[*point.value] : at_head);
     const auto [error, worst_error, scale] = multiples_for(point.name.tap);
     result.push_back({error * unit, worst_error * unit, scale * unit});
   }

@@ -242,6 +242,11 @@ def test_ctrl_c_leaves_no_draft(command, tiny, programs, tmp_path):
     assert not any(out.iterdir())
 
 
+def test_the_logits_alone_are_held_to_the_noise_of_every_layer(tiny, reference, certify, tmp_path):
+    trace = rewrite_trace(reference(tiny("llama")), tmp_path / "trace", lambda name: name == "logits")
+    assert certify(tiny("llama"), "--against", trace, *Q4_0)["verdict"] == "certified"
+
+
 def test_bad_input_gets_one_sentence_and_overwrites_nothing(tiny, reference, refusal, assay, tmp_path):
     model, trace, page = tiny("llama"), shutil.copy(reference(tiny("llama")), tmp_path / "trace"), tmp_path / "page"
     before = trace.read_bytes()

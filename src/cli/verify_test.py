@@ -118,6 +118,22 @@ def test_a_changed_text_fails(verify, answer):
     assert verify(changed, status=1)["first_failure"]["check"] == "text"
 
 
+def test_text_that_a_client_would_not_show_does_not_count(assay, verify, answer, tiny):
+    [choice] = answer["choices"]
+    text = choice["message"]["content"]
+    cut = choice | {"message": {"content": text[:3]}}
+    for choices in (
+        [cut | {"delta": {"content": text[3:]}}],
+        [cut, choice | {"message": {"content": text[3:]}}],
+    ):
+        forged = json.dumps(answer | {"choices": choices})
+        assert "malformed" in assay("verify", "-", "--model", tiny("llama"), stdin=forged, status=2).stderr
+    relabelled = answer | {"choices": [cut], "object": "chat.completion.chunk"}
+    assert verify(relabelled, status=1)["first_failure"]["check"] == "text"
+    miscounted = answer | {"usage": answer["usage"] | {"total_tokens": 9999}}
+    assert verify(miscounted, status=1)["first_failure"]["check"] == "response"
+
+
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_a_changed_seed_fails(server, verify, temperature):
     receipt = ask(server, **HELLO, receipt=True, seed=5, temperature=temperature)["receipt"]

@@ -1,6 +1,7 @@
 #include "server/saved_answer.h"
 
 #include <algorithm>
+#include <array>
 #include <cfloat>
 #include <cmath>
 #include <map>
@@ -26,10 +27,10 @@ struct SavedAnswer::Shown {
   void add(const Field& response);
 
   bool whole = false;
-  bool chat = false;
+  std::string_view form;  // The one field that holds the text of every choice: "text", "message" or "delta".
   std::map<std::uint32_t, Choice> choices;
   std::set<std::string> fingerprints;
-  std::optional<std::pair<std::int64_t, std::int64_t>> usage;  // Of the prompt, and of the answers.
+  std::optional<std::array<std::int64_t, 3>> usage;  // Of the prompt, of the answers, and in all.
 };
 
 namespace {
@@ -134,14 +135,20 @@ void for_each_event(std::string_view stream, const Visit& visit) {
 void SavedAnswer::Shown::add(const Field& response) {
   if (const Field field = response["system_fingerprint"]) fingerprints.insert(field.text());
   if (const Field field = response["usage"])
-    usage = {field["prompt_tokens"].integer(), field["completion_tokens"].integer()};
+    usage = {field["prompt_tokens"].integer(), field["completion_tokens"].integer(), field["total_tokens"].integer()};
   const Field list = response["choices"];
+  std::set<std::uint32_t> indexes;
   for (std::size_t i = 0; i < list.size(); ++i) {
     const Field given = list.at(i);
-    Choice& choice = choices[static_cast<std::uint32_t>(given["index"].integer(0, UINT32_MAX))];
-    chat = chat || given["message"] || given["delta"];
-    for (const Field& text : {given["text"], given["message"]["content"], given["delta"]["content"]}) {
-      if (text) choice.text += text.text();
+    const auto index = static_cast<std::uint32_t>(given["index"].integer(0, UINT32_MAX));
+    // Text that is spread over places which no client joins would pass, and not be what its reader sees.
+    if (!indexes.insert(index).second) given["index"].refuse("is that of another choice");
+    Choice& choice = choices[index];
+    for (const std::string_view name : {"text", "message", "delta"}) {
+      if (!given[name]) continue;
+      if (!form.empty() && form != name) given[name].refuse(fmt::format("stands beside `{}`", form));
+      form = name;
+      if (const Field text = name == "text" ? given[name] : given[name]["content"]) choice.text += text.text();
     }
     if (const Field reason = given["finish_reason"]) choice.finish_reason = reason.text();
     add_logprobs(given["logprobs"], choice.logprobs);
@@ -165,11 +172,12 @@ SavedAnswer::SavedAnswer(std::string_view text) {
   try {
     if (text.substr(std::min(text.size(), text.find_first_not_of("\r\n"))).starts_with("data:")) {
       for_each_event(text, add_response);
+      if (shown->form == "message") throw InputError("The stream holds whole responses; verify one answer at a time.");
       shown->whole = true;
     } else if (const Json json = parse_json_body(text, {"The receipt", "give", kMaxSavedValues});
                json.contains("receipt") || json.contains("choices") || json.contains("error")) {
       add_response(json);
-      shown->whole = !shown->choices.empty() && !(json.contains("object") && json["object"] == "chat.completion.chunk");
+      shown->whole = !shown->choices.empty() && shown->form != "delta";
     } else {
       receipt_ = read_receipt(Field(json));
     }
@@ -197,14 +205,14 @@ std::vector<Discrepancy> SavedAnswer::compare(const Verification& verification, 
     if (!shown_->whole || choice == shown_->choices.end() || i >= verification.events.size()) continue;
     const auto& [index, shown] = *choice;
     const std::vector<Event>& events = verification.events[i];
-    const Shown::Choice expected = shown_for(events, shown_->chat, !shown.logprobs.empty(), tokenizer);
+    const Shown::Choice expected = shown_for(events, shown_->form != "text", !shown.logprobs.empty(), tokenizer);
     if (auto discrepancy = compare_choice(index, shown, expected, events, verification.bitwise)) {
       found.push_back(std::move(*discrepancy));
     }
   }
   if (shown_->whole && !same_choices) found.push_back({"response", "The response's choices are not the receipt's."});
-  if (shown_->usage &&
-      *shown_->usage != std::pair<std::int64_t, std::int64_t>(std::ssize(receipt_.request.prompt), answer_tokens)) {
+  const std::int64_t prompt_tokens = std::ssize(receipt_.request.prompt);
+  if (shown_->usage && *shown_->usage != std::array{prompt_tokens, answer_tokens, prompt_tokens + answer_tokens}) {
     found.push_back({"response", "The response's `usage` does not count the receipt's tokens."});
   }
   if (shown_->fingerprints.size() > shown_->fingerprints.count(receipt_.fingerprint)) {
