@@ -57,7 +57,7 @@ void poll(const DashboardSource& source, tui::Workers& workers, tui::DashboardVi
 
 bool can_show_dashboard() { return tui::has_terminal(); }
 
-void show_dashboard(const DashboardOptions& options, std::stop_token close) {
+void show_dashboard(const DashboardOptions& options, const std::stop_token& close) {
   tui::FullScreen screen;
   tui::Workers& workers = screen.workers();
   tui::DashboardView view(options, workers);

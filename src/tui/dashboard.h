@@ -41,6 +41,6 @@ bool can_show_dashboard();
 
 // Takes over the terminal until `close` is requested, and leaves it as it was found, also when it throws or the process
 // crashes. The caller deals with SIGINT, SIGTERM and SIGHUP.
-void show_dashboard(const DashboardOptions& options, std::stop_token close);
+void show_dashboard(const DashboardOptions& options, const std::stop_token& close);
 
 }  // namespace assay

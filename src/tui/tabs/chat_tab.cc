@@ -89,7 +89,7 @@ class ChatTab : public Tab {
     answering_ =
         workers_.start([this, asked = messages_, &source = source_, &workers = workers_](const std::stop_token& stop) {
           // What a stopped answer had already posted belongs to no message.
-          const auto post = [&](auto change) {
+          const auto post = [&](const auto& change) {
             workers.post([stop, change] {
               if (!stop.stop_requested()) change();
             });

@@ -43,10 +43,10 @@ void LineEditor::insert(std::string_view text) {
   const std::vector<std::string> rest(glyphs_.begin() + caret_, glyphs_.end());
   glyphs_.resize(caret_);
   while (!text.empty()) {
-    const char* start = text.data();
+    const std::string_view before = text;
     const char32_t letter = take_character(text);
     if (letter < 0x20 && letter != '\n' && letter != '\t') continue;
-    const std::string glyph = letter == 0xFFFD ? "\uFFFD" : std::string(start, text.data());
+    const std::string glyph = letter == 0xFFFD ? "\uFFFD" : std::string(before.substr(0, before.size() - text.size()));
     if (!Line(glyph).empty()) {
       glyphs_.push_back(glyph);
     } else if (!glyphs_.empty()) {

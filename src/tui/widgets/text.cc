@@ -57,9 +57,9 @@ char32_t take_character(std::string_view& text) {
 Line::Line(std::string_view text, Style style) {
   cells_.reserve(text.size());
   while (!text.empty()) {
-    const char* start = text.data();
+    const std::string_view before = text;
     const char32_t letter = take_character(text);
-    std::string_view glyph(start, text.data());
+    std::string_view glyph = before.substr(0, before.size() - text.size());
     if (letter == '\n' || letter == '\t') {
       glyph = " ";
     } else if (letter == kReplacement) {

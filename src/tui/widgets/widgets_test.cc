@@ -81,7 +81,7 @@ TEST(Bars, AreFullAndEmptyOnlyAtTheEnds) {
   EXPECT_EQ(text_of(bar(0.01, 4, {})), "■···");
   EXPECT_EQ(text_of(bar(0.99, 4, {})), "■■■·");
   EXPECT_EQ(text_of(bar(7, 4, {})), "■■■■");
-  EXPECT_EQ(text_of(sparkline(std::vector<double>{99, 0, 3, 7}, 3, {})), "▁▄█");
+  EXPECT_EQ(text_of(sparkline(std::vector<double>{0, 0, 3, 1, 2, 7}, 3, {})), "▁▄█");
 }
 
 TEST(Graph, DrawsZeroAsADotAndLeavesAGapForWhatIsAbsent) {
