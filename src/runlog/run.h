@@ -125,8 +125,7 @@ struct Skipped {
 // How the log has counted so far.
 struct Counting {
   std::optional<double> first_epoch;
-  bool fractional_epochs = false;    // 2.5 means that two and a half are done.
-  bool several_rows_an_epoch = false;
+  bool fractional_epochs = false;  // 2.5 means that two and a half are done.
   bool steps_begin_each_epoch = false;
 };
 

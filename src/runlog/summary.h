@@ -53,7 +53,8 @@ struct Summary {
   std::optional<double> elapsed_seconds;
   std::optional<double> eta_seconds;
   double quiet_seconds = 0;
-  Facts facts;  // Totals, model, optimiser, batch size, tokens a second.
+  std::optional<double> patience_seconds;  // A longer quiet is a stall. Absent while the log's pace is unknown.
+  Facts facts;                             // Totals, model, optimiser, batch size, tokens a second.
   Skipped skipped;
   std::vector<std::string> warnings;  // Sentences.
 };
@@ -61,8 +62,8 @@ struct Summary {
 // Takes one pass over the losses.
 Summary summarize(const Run& run, const Activity& activity);
 
-// `summarize(run, activity).status`, without that pass.
-Status status_of(const Run& run, const Activity& activity);
+// The status of a run that has not changed since `summary` was made of it, without that pass.
+Status status_after(const Summary& summary, const Activity& activity);
 
 // One object, with null for the unknown. JSON has no number for "NaN", "Infinity" and "-Infinity", so they are strings.
 Json to_json(const Summary& summary);
