@@ -67,8 +67,6 @@ def test_ready_names_the_phase_and_the_progress_of_a_slow_start(started, tiny, t
             hub.release.set()
             wait_for_line(server, "Ready in")
             assert server.call("/ready")[0] == 200
-            models = wait_until(lambda: server.call("/v1/status")[1]["models"])
-            assert [(model["name"], model["format"]) for model in models] == [("org/tiny", "safetensors")]
             objects_in(server.log())
 
 
@@ -125,10 +123,16 @@ def test_a_failure_is_on_its_phase(assay, tiny_copy, broken, phase):
     assert broken in fatal["message"]
 
 
-def test_the_status_lists_a_local_model_with_its_verdict(assay, serve, tiny, tmp_path):
+def test_the_status_lists_the_served_and_the_cached_models(programs, assay, started, tiny, tmp_path):
     folder = tiny("llama")
-    verdict = json.loads(assay("certify", folder, "--json").stdout)["verdict"]
-    with serve(folder, environment={"HF_HUB_CACHE": str(tmp_path)}) as server:
-        models = wait_until(lambda: server.call("/v1/status")[1]["models"])
-    size = (folder / "model.safetensors").stat().st_size
-    assert models == [{"name": folder.name, "format": "safetensors", "bytes": size, "verdict": verdict}]
+    files = {file.name: file.read_bytes() for file in folder.iterdir()}
+    subprocess.run([programs / "vault_tool", "verdict", "", folder, "fp", "failed"], check=True, capture_output=True)
+    with MockHub() as hub:
+        hub.publish("org/tiny", files)
+        assay("pull", "org/tiny", env=hub.environment(tmp_path))
+        with started(folder, env=hub.environment(tmp_path)) as server:
+            models = wait_until(lambda: server.call("/v1/status")[1]["models"])
+    assert models == [
+        {"name": folder.name, "format": "safetensors", "bytes": len(files["model.safetensors"]), "verdict": "failed"},
+        {"name": "org/tiny", "format": "safetensors", "bytes": sum(map(len, files.values())), "verdict": None},
+    ]

@@ -20,17 +20,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-WAIT_SECONDS = 120
+WAIT_SECONDS = 60
 Found = TypeVar("Found")
 
 
-def wait_until(find: Callable[[], Found | None], describe: Callable[[], str] = str) -> Found:
+def wait_until(
+    find: Callable[[], Found | None], describe: Callable[[], str] = str, seconds: float = WAIT_SECONDS
+) -> Found:
     """The first true value that `find` gives."""
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline = time.monotonic() + seconds
     while not (found := find()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"Nothing came in {WAIT_SECONDS} s. {describe()}")
-        time.sleep(0.02)
+            raise TimeoutError(f"Nothing came in {seconds} s. {describe()}")
+        time.sleep(0.05)
     return found
 
 
@@ -65,8 +67,10 @@ class Terminal:
         """What is on the screen. With `colours`, it holds SGR sequences."""
         return self.tmux("capture-pane", "-p", *(["-e", "-N"] if colours else ["-J"]))
 
-    def wait_for(self, pattern: str) -> re.Match[str]:
-        return wait_until(lambda: re.search(pattern, self.text()), lambda: f"No {pattern!r} in:\n{self.text()}")
+    def wait_for(self, pattern: str, seconds: float = WAIT_SECONDS) -> re.Match[str]:
+        return wait_until(
+            lambda: re.search(pattern, self.text()), lambda: f"No {pattern!r} in:\n{self.text()}", seconds
+        )
 
     def modes(self) -> dict[str, str]:
         """All that a program must leave as it found it."""
