@@ -19,4 +19,4 @@ add_library(assay_event_messages STATIC ${event_folder}/event.pb-c.c)
 target_include_directories(assay_event_messages SYSTEM PUBLIC ${event_folder})
 target_link_libraries(assay_event_messages PUBLIC PkgConfig::protobuf_c)
 
-assay_folder(runlog HOT PUBLIC assay_base PRIVATE assay_event_messages Crc32c::crc32c)
+assay_folder(runlog HOT PUBLIC assay_base PRIVATE assay_event_messages Crc32c::crc32c TESTS GTest::gmock)

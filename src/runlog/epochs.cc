@@ -24,15 +24,18 @@ bool shows_end(const Run& run, double epoch) {
       (loss == nullptr || validation->last_row() >= loss->last_row())) {
     return true;
   }
+  // Lightning logs every so many steps, which may happen to be once an epoch.
+  const bool awaits_validation = run.format == Format::kLightning && validation != nullptr;
   if (loss == nullptr) return !run.rows.empty() && !run.rows.back().step();
 
   const std::size_t now = points_of_epoch(run, *loss, loss->size(), epoch);
   const std::size_t before = points_of_epoch(run, *loss, loss->size() - now, epoch - 1);
   const auto step = run.rows[loss->last_row()].step();
   // A row for each epoch.
-  if (now == 1 && before <= 1) return !run.facts.batch && (before == 1 || !step || static_cast<double>(*step) == epoch);
+  if (now == 1 && before <= 1 && !awaits_validation)
+    return !run.facts.batch && (before == 1 || !step || static_cast<double>(*step) == epoch);
   // A row for each step, and as many as the epoch before had.
-  if (now == 0 || now != before || !step) return false;
+  if (now < 2 || now != before || !step) return false;
   return row_of(run, *loss, loss->size() - now).step() == *step + 1 - static_cast<std::int64_t>(now);
 }
 

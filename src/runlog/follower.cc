@@ -134,7 +134,7 @@ class Follower::State {
     }
     paths_ = files_of(source);
     // However large the folder is, looking through it takes a small share of the time.
-    next_listing_ = start + std::clamp<Clock::duration>(500 * (Clock::now() - start), 250ms, 60s);
+    next_listing_ = start + std::clamp<Clock::duration>(300 * (Clock::now() - start), 250ms, 60s);
     return files_->use(paths_);
   }
 

@@ -5,8 +5,14 @@
 #include "runlog/formats/events.h"
 #include "runlog/formats/records.h"
 #include "runlog/formats/trainer_state.h"
+#include "runlog/text.h"
 
 namespace assay::runlog {
+namespace {
+
+constexpr std::size_t kTellingBytes = 8;
+
+}  // namespace
 
 void LogReader::feed(std::string_view bytes) {
   if (is_binary_) return;
@@ -26,10 +32,12 @@ void LogReader::finish() {
 }
 
 void LogReader::choose_parser(bool ended) {
-  if (head_.size() < Records::kHeaderSize && !ended) return;
+  // A record begins with a length of eight bytes, whose high ones are zero. Text has no zeros.
+  const bool has_zero = head_.find('\0') < kTellingBytes;
+  if (head_.size() < (has_zero ? Records::kHeaderSize : kTellingBytes) && !ended) return;
   if (Records::begins(head_)) {
     parser_ = std::make_unique<Events>(builder_);
-  } else if (head_.find('\0') < Records::kHeaderSize) {
+  } else if (has_zero) {
     is_binary_ = true;
     is_utf16_ = head_.starts_with("\xFF\xFE") || head_.starts_with("\xFE\xFF");
     return;
@@ -46,6 +54,12 @@ void LogReader::choose_parser(bool ended) {
 }
 
 bool LogReader::is_foreign(std::size_t lines) const {
+  // No log has a first line this short.
+  const std::string_view text = trimmed(head_);
+  if (lines == 0 && head_.size() < kTellingBytes && head_.ends_with('\n') && !text.empty() && text != "{" &&
+      !text.starts_with(kByteOrderMark)) {
+    return true;
+  }
   return is_binary_ ||
          (builder_.run().format == Format::kUnknown && lines_ != nullptr && lines_->lines_with_text() > lines);
 }

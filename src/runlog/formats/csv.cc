@@ -57,8 +57,14 @@ bool Csv::read_header(std::string_view line, std::size_t number, char separator)
   if (!has_rows_ && !usual && builder_.run().format == format_) return false;
 
   if (!has_rows_) forget_header();
-  columns_.clear();
-  for (const std::string_view cell : cells_) columns_.push_back(&builder_.column(cell));
+  // A name that an earlier header spelled otherwise is the same metric.
+  const std::vector<Column*> earlier = std::exchange(columns_, {});
+  for (const std::string_view cell : cells_) {
+    Column& column = builder_.column(cell);
+    const auto same = std::ranges::find_if(
+        earlier, [&](const Column* old) { return !column.series && old->meaning.key == column.meaning.key; });
+    columns_.push_back(same == earlier.end() ? &column : *same);
+  }
   separator_ = separator;
   has_place_ = places > 0;
   header_ = {number, excerpt(line)};

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "runlog/text.h"
+
 namespace assay::runlog {
 
 bool DictLines::read_first_object(std::string_view line) {
   const std::size_t start = line.find('{');
   if (start == std::string_view::npos) return false;
+  if (trimmed(line.substr(0, start)) == "[") return false;  // The first of a list is not the line's row.
   if (start > 0) console_.read_bar(line.substr(0, start));
   return read_object(line.substr(start));
 }

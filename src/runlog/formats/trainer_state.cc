@@ -18,11 +18,15 @@ std::optional<bool> TrainerState::begins(std::string_view head) {
   head = trimmed(head);
   if (!head.empty() && head.front() != '{') return false;
   std::size_t depth = 0;
+  bool in_string = false;
   for (std::size_t index = 0; index < head.size(); ++index) {
+    if (!in_string && depth == 1 && head.substr(index).starts_with(kHistoryKey)) return true;
+    if (head[index] == '"' || (in_string && head[index] == '\n')) in_string = !in_string;
+    if (in_string && head[index] == '\\') ++index;
+    if (in_string) continue;
     // The second test is for JSON Lines whose first row is broken.
     if (head[index] == '{' && depth++ > 0 && head[index - 1] == '\n') return false;
     if (head[index] == '}' && --depth == 0) return false;
-    if (depth == 1 && head.substr(index).starts_with(kHistoryKey)) return true;
   }
   return may_grow ? std::nullopt : std::optional(false);
 }
