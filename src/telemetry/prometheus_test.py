@@ -259,7 +259,7 @@ def test_no_driver_means_no_gpu_series_and_no_error(programs, tiny, tmp_path):
     # An empty library hides the machine's own, if it has one.
     (tmp_path / "libnvidia-ml.so.1").touch()
     with running_server(programs / "assay", tiny("llama"), environment={"LD_LIBRARY_PATH": str(tmp_path)}) as server:
-        wait_for(lambda: server.call("/v1/status")[1]["history"], "a sample, which follows a reading of the GPUs")
+        wait_for(lambda: server.call("/v1/status")[1]["history"], "a sample, a second after the search for GPUs began")
         page = fetch(server.url + "/metrics")
         assert "assay_ready 1" in page
         assert "assay_gpu_" not in page

@@ -1,7 +1,9 @@
 #include "telemetry/telemetry.h"
 
+#include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "base/machine.h"
@@ -42,22 +44,41 @@ struct Telemetry::Parts {
       : version(std::move(options.version)),
         period(options.period),
         disk(std::move(options.list_models), kPeriodsOfListing * options.period),
-        watch(std::move(options.read_gpus), options.period, std::bind_front(&Parts::take_sample, this)) {}
+        watch(std::move(options.read_gpus), options.period, std::bind_front(&Parts::take_gpus, this)),
+        sampler([this](const std::stop_token& stop) { sample_until(stop); }) {}
 
   double now() const { return Seconds(Clock::now() - started).count(); }
 
-  void take_sample(std::vector<GpuReading> readings) {
+  void take_gpus(std::vector<GpuReading> readings) {
+    const std::scoped_lock lock(mutex);
+    gpus = std::move(readings);
+    gpus_read = now();
+  }
+
+  // Not on the GPUs' thread, where a slow driver would freeze every graph at its last value.
+  void sample_until(const std::stop_token& stop) {
+    std::mutex unshared;
+    std::condition_variable_any sleeper;
+    std::unique_lock lock(unshared);
+    while (!stop.stop_requested()) {
+      take_sample();
+      sleeper.wait_for(lock, stop, period, [] { return false; });
+    }
+  }
+
+  void take_sample() {
     const ProcessUsage usage = process_usage();
     const std::scoped_lock lock(mutex, ledger_mutex);
     const Mark next{now(), usage.cpu_seconds, ledger.counts()};
-    gpus = std::move(readings);
     if (mark) {
       const double seconds = next.time - mark->time;
       Sample sample = sample_between(mark->counts, next.counts, seconds);
       sample.kv_used = ledger.load().kv_used;
       sample.cpu_cores = (next.cpu_seconds - mark->cpu_seconds) / seconds;
       sample.resident_bytes = usage.resident_bytes;
-      for (const GpuReading& gpu : gpus) sample.gpus.push_back({gpu.index, gpu.utilization, gpu.memory_used_bytes});
+      for (const GpuReading& gpu : fresh_gpus()) {
+        sample.gpus.push_back({gpu.index, gpu.utilization, gpu.memory_used_bytes});
+      }
       keep_newest(history, std::move(sample), kSamplesKept);
     }
     mark = next;
@@ -65,7 +86,7 @@ struct Telemetry::Parts {
 
   // Under `mutex`.
   std::vector<GpuReading> fresh_gpus() const {
-    return mark && now() - mark->time <= kPeriodsOfGpuReading * period.count() ? gpus : std::vector<GpuReading>();
+    return now() - gpus_read <= kPeriodsOfGpuReading * period.count() ? gpus : std::vector<GpuReading>();
   }
 
   const std::string version;
@@ -83,11 +104,15 @@ struct Telemetry::Parts {
   StartupProgress progress;
   std::deque<LogLine> log;
   std::deque<Sample> history;
-  std::vector<GpuReading> gpus;  // As of `mark`.
+  std::vector<GpuReading> gpus;
+  double gpus_read = 0;
   std::optional<Mark> mark;
 
   DiskListing disk;
-  GpuWatch watch;  // Last, since its thread uses the rest.
+
+  // Last, since their threads use the rest.
+  GpuWatch watch;
+  std::jthread sampler;
 };
 
 Telemetry::Telemetry(TelemetryOptions options) : parts_(std::make_unique<Parts>(std::move(options))) {}

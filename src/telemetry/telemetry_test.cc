@@ -44,7 +44,7 @@ TEST(Telemetry, LeavesOutAMissingReadingAndAGpuThatHasGone) {
   wait_until([&] { return has(page = telemetry.metrics(), "gpu=\"0\"") && !has(page, "gpu=\"1\""); });
 }
 
-TEST(Telemetry, DropsTheReadingsOfADriverThatHangsAndEndsWithoutIt) {
+TEST(Telemetry, DropsTheReadingsOfADriverThatHangsAndGoesOnWithoutIt) {
   struct Driver {
     std::atomic<bool> hangs = false, hanging = false;
     std::promise<void> recovers, closed;
@@ -60,27 +60,34 @@ TEST(Telemetry, DropsTheReadingsOfADriverThatHangsAndEndsWithoutIt) {
       }
       return std::vector<GpuReading>{{.power_watts = 70}};
     };
-    const Telemetry telemetry({.read_gpus = std::move(read), .period = 10ms});
+    Telemetry telemetry({.read_gpus = std::move(read), .period = 10ms});
     wait_until([&] { return has(telemetry.metrics(), "assay_gpu_power_watts"); });
     driver->hangs = true;
     wait_until([&] { return driver->hanging && !has(telemetry.metrics(), "assay_gpu_"); });
     EXPECT_TRUE(telemetry.status().gpus.empty());
+
+    telemetry.publish(StepBegan{.pool = {.used = 0.5}});
+    Status status;
+    wait_until([&] { return !(status = telemetry.status()).history.empty() && status.history.back().kv_used == 0.5; });
+    EXPECT_TRUE(status.history.back().gpus.empty());
   }
   driver->recovers.set_value();
   EXPECT_EQ(driver->closed.get_future().wait_for(60s), std::future_status::ready);
 }
 
 TEST(Telemetry, KeepsTheNewestSamplesAndLogLines) {
-  const auto read = [count = std::uint64_t{0}]() mutable {
-    return std::vector<GpuReading>{{.memory_used_bytes = ++count}};
-  };
+  const auto read = [] { return std::vector<GpuReading>{{.memory_used_bytes = 7}}; };
   Telemetry telemetry({.read_gpus = read, .period = 1ms});
   for (int i = 0; i < 250; ++i) telemetry.add_log({.text = std::to_string(i)});
-  const auto number = [](const Sample& sample) { return sample.gpus.at(0).memory_used_bytes.value_or(0); };
   Status status;
-  wait_until([&] { return !(status = telemetry.status()).history.empty() && number(status.history.back()) > 250; });
+  wait_until([&] { return (status = telemetry.status()).history.size() >= 240; });
+  telemetry.publish(StepBegan{.pool = {.used = 0.5}});
+  wait_until([&] {
+    status = telemetry.status();
+    return status.history.back().kv_used == 0.5 && !status.history.back().gpus.empty();
+  });
   EXPECT_EQ(status.history.size(), 240);
-  EXPECT_EQ(number(status.history.back()) - number(status.history.front()), 239);
+  EXPECT_EQ(status.history.back().gpus.at(0).memory_used_bytes, 7);
   EXPECT_GT(status.history.back().resident_bytes, 0);
   ASSERT_EQ(status.log.size(), 200);
   EXPECT_EQ(status.log.front().text, "50");
