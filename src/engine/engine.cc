@@ -142,8 +142,9 @@ class Engine::Loop {
         scheduler_.add(arrival.id, std::move(arrival.prompt), std::move(arrival.salt));
         open_.emplace(arrival.id, std::move(arrival.open));
       }
+      // Once the engine has stopped, every request ends for that reason, whether or not a cancellation came first.
       for (const RequestId id : mail.cancellations) {
-        if (open_.contains(id)) deliver(id, open_.at(id).generation->end(Finish::cancelled));
+        if (!failure_ && open_.contains(id)) deliver(id, open_.at(id).generation->end(Finish::cancelled));
       }
       if (!closing && !failure_ && !open_.empty()) step_or_fail();
       while ((closing || failure_) && !open_.empty()) {

@@ -271,6 +271,22 @@ TEST_F(EngineTest, AnOverflowFailsOneRequestAndABugStopsTheEngine) {
   EXPECT_EQ(run(*engine, forced('a')).error, engine->failure());
 }
 
+TEST_F(EngineTest, ACancellationDoesNotHideThatTheEngineHasStopped) {
+  std::promise<void> in_step, go_on;
+  const std::future<void> stepping = in_step.get_future(), allowed = go_on.get_future();
+  const auto engine = make({DataType::f16, 64, 32, 3}, 1, [&](const Batch&, std::span<float>) {
+    in_step.set_value();
+    allowed.wait();
+    ensure(false, "planted");
+  });
+  start(*engine, forced('a'));
+  stepping.wait();
+  Pending late = start(*engine, forced('b'));
+  engine->cancel(late.id);
+  go_on.set_value();
+  EXPECT_NE(late.answer.get().error.find("planted"), std::string::npos);
+}
+
 TEST_F(EngineTest, RefusesBadRequestsByField) {
   const auto engine = make();
   const std::pair<const char*, Request> cases[] = {
