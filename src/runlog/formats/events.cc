@@ -29,7 +29,7 @@ std::optional<double> only_number(const Number* list, std::size_t count, std::st
   if (count == 1) return static_cast<double>(*list);
   if (content.size() != sizeof(Number)) return std::nullopt;
   Number number;
-  std::memcpy(&number, content.data(), sizeof number);
+  std::memcpy(&number, content.data(), content.size());
   return static_cast<double>(number);
 }
 

@@ -166,8 +166,7 @@ TEST(Csv, SumsPartsThatComeInRowsOfTheirOwnUnlessItHasTheWhole) {
 
 TEST(Csv, ReadsTheSameAsPeopleSaveIt) {
   for (const std::string_view log : {
-           "\xEF\xBB\xBF"
-           "epoch,loss,val_loss\r\n0,1.5,1234.5\r\n\r\n,,\r\n1,0.25,2",
+           "\uFEFFepoch,loss,val_loss\r\n0,1.5,1234.5\r\n\r\n,,\r\n1,0.25,2",
            "epoch,loss,val_loss\r0,1.5,1234.5\r1,0.25,2\r",
            "Training loss, by epoch\nEpoch ; Loss ; Val Loss\n0;1,5;1.234,5\nEpoch 1, loss fell\n1;0,25;2\n",
            "\"EPOCH\",\"LOSS\",\"VAL_LOSS\",\n\"0\",\"1,5\",\"1234,5\",\nepoch,loss,val_loss\n1,\"0,25\",2\n",

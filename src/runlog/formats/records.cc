@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <utility>
 
 namespace assay::runlog {
@@ -13,22 +12,24 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 template <class Integer>
-Integer load(const char* bytes) {
-  Integer value;
-  std::memcpy(&value, bytes, sizeof value);
+Integer load(std::string_view bytes) {
+  Integer value = 0;
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 
 // Whether the first `size` bytes are followed by their checksum.
-bool is_sound(const char* bytes, std::size_t size) {
+bool is_sound(std::string_view bytes, std::size_t size) {
   constexpr std::uint32_t kMask = 0xA282EAD8;
-  return std::rotr(crc32c::Crc32c(bytes, size), 15) + kMask == load<std::uint32_t>(bytes + size);
+  const std::string_view checked = bytes.substr(0, size);
+  return std::rotr(crc32c::Crc32c(checked.data(), checked.size()), 15) + kMask ==
+         load<std::uint32_t>(bytes.substr(size));
 }
 
 }  // namespace
 
 bool Records::begins(std::string_view bytes) {
-  return bytes.size() >= kHeaderSize && is_sound(bytes.data(), sizeof(std::uint64_t));
+  return bytes.size() >= kHeaderSize && is_sound(bytes, sizeof(std::uint64_t));
 }
 
 void Records::append(std::string_view bytes) {
@@ -49,13 +50,13 @@ std::optional<std::string_view> Records::next() {
       continue;
     }
     lost_ = false;
-    const auto size = load<std::uint64_t>(rest.data());
+    const auto size = load<std::uint64_t>(rest);
     const std::uint64_t framed = kHeaderSize + std::min(size, UINT64_MAX / 2) + sizeof(std::uint32_t);
     if (size <= kLongestRecord && rest.size() < framed) return std::nullopt;
     ++count_;
     to_pass_ = framed;
     if (size > kLongestRecord) continue;
-    if (is_sound(rest.data() + kHeaderSize, size)) return rest.substr(kHeaderSize, size);
+    if (is_sound(rest.substr(kHeaderSize), size)) return rest.substr(kHeaderSize, size);
     skip("a record with a wrong checksum");
     // A writer that died in mid-record, and was followed by another, leaves the next record inside this one.
     to_pass_ = kHeaderSize;
