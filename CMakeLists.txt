@@ -53,7 +53,7 @@ assay_folder(certify PUBLIC assay_engine PRIVATE SQLiteCpp TESTS assay_backend a
 assay_folder(telemetry PUBLIC assay_base PRIVATE prometheus-cpp::core ${CMAKE_DL_LIBS})
 include(cmake/Nvml.cmake)
 include(cmake/Runlog.cmake)
-assay_folder(tui PUBLIC assay_telemetry ftxui::component)
+assay_folder(tui PUBLIC assay_telemetry assay_runlog ftxui::component)
 assay_folder(server PUBLIC assay_engine assay_certify assay_telemetry TESTS assay_backend)
 target_include_directories(assay_server SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 assay_folder(cli PUBLIC assay_server assay_tui assay_hub assay_model assay_cuda

@@ -210,7 +210,19 @@ int run_command_line(int argc, const char* const* argv) {
   TopOptions looking;
   CLI::App& dashboard = add_command("top", "Show the dashboard of a running server", top, looking);
   dashboard.add_option("URL", looking.url, "The server")->capture_default_str();
+  dashboard
+      .add_option("--watch", looking.watch, "A training log or a folder of them, in one more tab; may be repeated")
+      ->type_name("PATH")
+      ->allow_extra_args(false)
+      ->take_all();
   add_json(dashboard, looking.json);
+
+  WatchOptions watching;
+  CLI::App& watcher = add_command("watch", "Show training runs live, from their logs", watch, watching);
+  watcher.add_option("PATH", watching.paths, "A log, a folder with logs, or - for a pipe")->required()->take_all();
+  watcher.add_flag("--once", watching.once, "Print a summary and exit");
+  watcher.add_flag("--json", watching.json, "Print the summary as JSON, and exit");
+  watcher.add_option("--svg", watching.svg, "Save the curves, print the summary and exit")->type_name("FILE");
 
   ChatOptions chatting;
   CLI::App& talk = add_command("chat", "Talk with a model in the terminal", chat, chatting);

@@ -33,4 +33,15 @@ std::vector<int> ending_signals(bool holds_terminal) {
 
 void exit_for_signal(int signal) { std::_Exit(status_for_signal(signal)); }
 
+int show_until_signal(const std::function<void(std::stop_source&)>& show) {
+  std::stop_source close;
+  std::atomic<int> exit_status = 0;
+  const SignalWatcher signals(ending_signals(true), [&](int signal) {
+    if (exit_status.exchange(status_for_signal(signal)) != 0) exit_for_signal(signal);
+    close.request_stop();
+  });
+  show(close);
+  return exit_status;
+}
+
 }  // namespace assay

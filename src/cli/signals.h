@@ -3,6 +3,7 @@
 #include <atomic>
 #include <csignal>
 #include <functional>
+#include <stop_token>
 #include <thread>
 #include <vector>
 
@@ -31,5 +32,9 @@ constexpr int status_for_signal(int signal) { return 128 + signal; }
 
 // Ends the process at once, with that status.
 [[noreturn]] void exit_for_signal(int signal);
+
+// Calls `show`, which holds the terminal until `close` is requested, as an ending signal does. A second one ends the
+// process at once. Gives the exit status.
+int show_until_signal(const std::function<void(std::stop_source& close)>& show);
 
 }  // namespace assay

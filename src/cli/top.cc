@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
-#include <atomic>
-
 #include "base/display.h"
 #include "cli/commands.h"
 #include "cli/remote_source.h"
 #include "cli/signals.h"
+#include "cli/watch_terminal.h"
+#include "tui/training/watchlist.h"
 
 namespace assay {
 namespace {
@@ -42,22 +42,23 @@ void print_summary(const std::string& address, const Status& status) {
                   status.history.back().decode_tokens_per_second));
 }
 
-int watch(const DashboardSource& source) {
-  std::stop_source close;
-  std::atomic<int> exit_status = 0;
-  const SignalWatcher signals(ending_signals(true), [&](int signal) {
-    if (exit_status.exchange(status_for_signal(signal)) != 0) exit_for_signal(signal);
-    close.request_stop();
-  });
-  show_dashboard({.source = source, .on_quit = [&] { close.request_stop(); }}, close.get_token());
-  return exit_status;
-}
-
 }  // namespace
 
 int top(const TopOptions& options) {
   const DashboardSource source = remote_source(options.url);
-  if (!options.json && can_show_dashboard()) return watch(source);
+  std::optional<tui::Watchlist> training;
+  if (!options.json && !options.watch.empty()) {
+    check_pipe(options.watch);
+    training.emplace(options.watch);
+    take_keys_from_terminal(options.watch);
+  }
+  if (!options.json && can_show_dashboard()) {
+    return show_until_signal([&](std::stop_source& close) {
+      const auto quit = [&] { close.request_stop(); };
+      show_dashboard({.source = source, .on_quit = quit, .training = training ? &*training : nullptr},
+                     close.get_token());
+    });
+  }
   const Status status = source.status({});
   if (options.json) {
     fmt::print("{}\n", without_controls(status_json(status)));

@@ -10,6 +10,7 @@
 
 #include "tui/dashboard_view.h"
 #include "tui/screen/full_screen.h"
+#include "tui/training/watchlist.h"
 
 namespace assay {
 namespace {
@@ -63,6 +64,9 @@ void show_dashboard(const DashboardOptions& options, const std::stop_token& clos
   tui::DashboardView view(options, workers);
   workers.start(
       [&options, &workers, shown = &view](const std::stop_token& stop) { poll(options.source, workers, shown, stop); });
+  if (options.training != nullptr) {
+    workers.start([&](const std::stop_token& stop) { options.training->follow(stop, [&] { workers.post([] {}); }); });
+  }
   // Whether a server outlives its terminal is for SIGHUP to decide. A mere view of one has no reason to.
   screen.run(view, close, [&] {
     if (!options.owns_server) options.on_quit();

@@ -12,6 +12,10 @@
 
 namespace assay {
 
+namespace tui {
+class Watchlist;
+}
+
 struct ChatMessage {
   std::string role;  // "user" or "assistant".
   std::string text;
@@ -34,6 +38,8 @@ struct DashboardOptions {
 
   // Called for q and Ctrl-C. The dashboard goes on until `close` is requested, so that it can show a server draining.
   std::function<void()> on_quit;
+
+  tui::Watchlist* training = nullptr;  // Logs that the dashboard follows, in one more tab.
 };
 
 // Whether standard input and output are a terminal that can show it.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tui/tabs/tabs.h"
+#include "tui/training/training_tab.h"
 #include "tui/widgets/figures.h"
 
 namespace assay::tui {
@@ -60,6 +61,7 @@ DashboardView::DashboardView(const DashboardOptions& options, Workers& workers) 
   tabs_.add(models_tab(status_));
   status_tabs_ = tabs_.all().size();
   tabs_.add(chat_tab(status_, options.source, workers));
+  if (options.training != nullptr) tabs_.add(training_tab(*options.training));
   tabs_.add(help_tab(tabs_, options.owns_server));
 }
 
@@ -87,8 +89,8 @@ bool DashboardView::press(const Key& key) {
 
 Element DashboardView::draw(Size size) {
   Lines top{header(size.width), tabs_.strip(size.width)};
-  if (has_status_)
-    top.back() = top.back() + muted(status_.version + " ").fitted(size.width - top.back().width(), Align::right);
+  const Line version = muted(status_.version + " ");
+  if (top.back().width() + version.width() <= size.width) top.back() = spread(top.back(), version, size.width);
   append(top, alerts(size.width));
   const int top_height = std::min<int>(top.size(), size.height);
   const Size body{size.width, std::max(size.height - top_height - 1, 0)};
@@ -129,11 +131,11 @@ Lines DashboardView::alerts(int width) const {
     return lines;
   };
   if (outage_) {
-    return alert(
-        fmt::format("{} {} since {} ({:.0f} s). {} Trying again{}.",
-                    has_status_ ? "Lost the server at" : "No answer from", options_.source.address, outage_->since,
-                    outage_->seconds, outage_->reason, has_status_ ? "; the figures below are stale" : ""),
-        Tone::bad);
+    return alert(fmt::format("{} {} since {} ({:.0f} s). {} Trying again{}.",
+                             has_status_ ? "Lost the server at" : "No answer from", options_.source.address,
+                             outage_->since, outage_->seconds, outage_->reason,
+                             has_status_ && tabs_.shown_index() < status_tabs_ ? "; the figures below are stale" : ""),
+                 Tone::bad);
   }
   if (status_.failure) return alert("The engine has stopped: " + *status_.failure, Tone::bad);
   if (status_.step_seconds >= kLongStepSeconds) {
@@ -153,7 +155,7 @@ Line DashboardView::footer(int width) const {
   std::vector<KeyHint> general{{"tab", "next"}};
   if (!typing) general.push_back({"?", "help"});
   general.push_back({typing ? "^C" : "q", options_.owns_server ? "stop the server" : "quit"});
-  return spread(" " + hint_line(tabs_.shown().hints()), hint_line(general) + " ", width);
+  return hint_bar(tabs_.shown().hints(), general, width);
 }
 
 }  // namespace assay::tui

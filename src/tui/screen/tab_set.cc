@@ -42,4 +42,10 @@ Line hint_line(const std::vector<KeyHint>& hints) {
   return line;
 }
 
+Line hint_bar(std::vector<KeyHint> own, const std::vector<KeyHint>& general, int width) {
+  const Line right = hint_line(general) + " ";
+  while (!own.empty() && hint_line(own).width() + right.width() + 3 > width) own.pop_back();
+  return spread(" " + hint_line(own), right, width);
+}
+
 }  // namespace assay::tui

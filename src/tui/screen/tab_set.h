@@ -30,4 +30,7 @@ class TabSet {
 
 Line hint_line(const std::vector<KeyHint>& hints);
 
+// A screen's last line. The last of `own` give way, whole, to `general`, which stand at the right.
+Line hint_bar(std::vector<KeyHint> own, const std::vector<KeyHint>& general, int width);
+
 }  // namespace assay::tui
