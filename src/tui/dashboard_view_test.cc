@@ -249,7 +249,7 @@ TEST_P(Dashboard, CancelsTheSelectedRequestWhereverItHasMoved) {
 TEST_P(Dashboard, StatsShowsScalesAndCurrentValues) {
   view_.show(gpu_status());
   type("3");
-  EXPECT_TRUE(shows({"Decode*46.3 tok/s", "100┤", "Time to first token*no reading", "KV use*42%", "100%┤"}));
+  EXPECT_TRUE(shows({"Decode*46.3 tok/s", "100┤", "First token*800 ms, 3 s ago", "KV use*42%", "100%┤"}));
   type("\x1b[B\x1b[B");
   EXPECT_TRUE(shows({"CPU*of 8 cores", "Memory*18.2 GB", "GPU 0 NVIDIA H100*97%", "61.0 GB of 85.5 GB", "64 °C · 410 W",
                      "sw_power_cap"}));

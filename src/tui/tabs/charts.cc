@@ -47,6 +47,16 @@ void add_gpu(std::vector<Chart>& charts, const GpuReading& gpu) {
                     .foot = dotted(reasons)});
 }
 
+// In many seconds no request starts, so a reading may be an older one, which then says its age.
+Line newest_reading(const Chart& chart, const Curve& curve) {
+  for (auto point = curve.points.rbegin(); point != curve.points.rend(); ++point) {
+    if (!point->y) continue;
+    if (point == curve.points.rbegin()) return Line(chart.show(point->y), bold(chart.tone)) + muted(chart.unit);
+    return muted(fmt::format("{}, {:.0f} s ago", chart.show(point->y), -point->x));
+  }
+  return muted("no reading");
+}
+
 Element chart_panel(const Chart& chart, const std::vector<Sample>& history, Size size) {
   // About a dot for each second, or more, so that a short gap shows.
   const int dots = (inside(size).width - 7) * 2;
@@ -58,11 +68,8 @@ Element chart_panel(const Chart& chart, const std::vector<Sample>& history, Size
     curve.points.push_back({-static_cast<double>(age), value});
     greatest = std::max(greatest, value.value_or(0));
   }
-  const std::optional<double> newest = curve.points.empty() ? std::nullopt : curve.points.back().y;
 
-  Frame frame{.title = chart.title,
-              .note = newest ? Line(chart.show(newest), bold(chart.tone)) + muted(chart.unit) : muted("no reading"),
-              .foot = chart.foot};
+  Frame frame{.title = chart.title, .note = newest_reading(chart, curve), .foot = chart.foot};
   Axis x{.low = -static_cast<double>(span), .high = 0};
   if (size.height >= 9) {
     x.label = [](double seconds) { return seconds == 0 ? std::string("now") : fmt::format("{:.0f} s", seconds); };
@@ -94,7 +101,7 @@ std::vector<Chart> charts_of(const Status& status) {
       decode_chart(),
       prefill_chart(),
       {heading("Gap between tokens"), Tone::warning, &Sample::token_gap_seconds, show_seconds},
-      {heading("Time to first token"), Tone::warning, &Sample::first_token_seconds, show_seconds},
+      {heading("First token"), Tone::warning, &Sample::first_token_seconds, show_seconds},
       kv_chart(),
       {heading("Cache hits"), Tone::good, &Sample::cache_hits, show_share, "", 1},
       {heading("CPU"), Tone::accent, &Sample::cpu_cores, show_cores, cores, status.cores},
