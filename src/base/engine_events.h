@@ -22,7 +22,7 @@ using RequestId = std::uint64_t;
 enum class Finish { stop, length, cancelled, error, expired };
 
 // Why a request never reached the queue.
-enum class Refusal { queue_full, invalid, model_loading, shutting_down };
+enum class RefusalReason { queue_full, invalid, model_loading, shutting_down };
 
 // In the order of their types. They are public: the log and the metrics show them.
 inline constexpr std::array<std::string_view, 5> kFinishNames{"stop", "length", "cancelled", "error", "expired"};
@@ -39,7 +39,7 @@ struct PoolUse {
 
 // Whoever stands before the engine publishes this one, once for all of a request's choices.
 struct RequestRefused {
-  Refusal reason;
+  RefusalReason reason;
 };
 
 struct RequestQueued {

@@ -105,7 +105,7 @@ def test_a_tour_of_the_dashboard(screen, start, tiny):
     screen.wait_for(r"assay +odd.*taken.*name")
     screen.wait_for("Ready in")
 
-    tabs = {"2": "No request is waiting", "3": "Time to first token", "4": "attention", "5": "safetensors", "7": "Keys"}
+    tabs = {"2": "No request is waiting", "3": "First token", "4": "attention", "5": "● .*safetensors", "7": "Keys"}
     for size in [(80, 24), (200, 60), (100, 30)]:
         screen.resize(*size)
         for key, sign in (tabs | {"1": re.escape(url)}).items():

@@ -14,8 +14,8 @@ namespace fs = std::filesystem;
 
 DiskModel local_model(const fs::path& named) {
   const auto [name, path] = resolve_local_model(named);
-  if (!fs::is_directory(path)) return {name, "gguf", fs::file_size(path)};
-  DiskModel model{name, "safetensors"};
+  if (!fs::is_directory(path)) return {name, "gguf", fs::file_size(path), std::nullopt, true};
+  DiskModel model{.name = name, .format = "safetensors", .served = true};
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
     if (entry.path().extension() == ".safetensors") model.bytes += entry.file_size();
   }
@@ -40,7 +40,7 @@ std::vector<DiskModel> disk_models(const std::string& served, const std::string&
   });
   if_readable([&] {
     for (const CachedModel& cached : list_models(HubSettings::from_environment())) {
-      models.push_back({cached.name, cached.format, cached.bytes});
+      models.push_back({cached.name, cached.format, cached.bytes, std::nullopt, cached.name == served});
     }
   });
   if_readable([&] {

@@ -143,8 +143,7 @@ void StartupLog::write_phases_done(const StartupView& view) {
 }
 
 void log_finished(const RequestSummary& request) {
-  constexpr const char* kFinishes[] = {"stop", "length", "cancelled", "error", "expired"};
-  const char* finish = kFinishes[static_cast<int>(request.finish)];
+  const std::string_view finish = name_of(request.finish);
   const std::string pauses = request.times_paused > 0 ? fmt::format(", paused {} times", request.times_paused) : "";
   tell("request_finished",
        fmt::format("{}: {} tokens in, {} cached, {} out, {:.2f} s{}, {}", request.route, request.prompt_tokens,

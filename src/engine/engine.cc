@@ -5,7 +5,6 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
-#include <random>
 #include <thread>
 #include <utility>
 
@@ -40,14 +39,7 @@ void validate(const Request& request, const EngineOptions& options) {
   validate(request.sampling, options.vocabulary);
 }
 
-namespace {
-
-std::uint64_t fresh_seed() {
-  std::random_device source;
-  return std::uniform_int_distribution<std::uint64_t>()(source);
-}
-
-}  // namespace
+namespace {}  // namespace
 
 class Engine::Loop {
  public:

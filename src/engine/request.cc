@@ -1,6 +1,7 @@
 #include "engine/request.h"
 
 #include <cmath>
+#include <random>
 
 #include "base/error.h"
 
@@ -25,6 +26,11 @@ void validate(const Sampling& sampling, std::size_t vocabulary) {
   require(top_k >= -1, "top_k", "at least 1, or 0 for all tokens", top_k);
   require(top_p >= 0 && top_p <= 1, "top_p", "from 0 to 1", top_p);
   require(min_p >= 0 && min_p <= 1, "min_p", "from 0 to 1", min_p);
+}
+
+std::uint64_t fresh_seed() {
+  std::random_device source;
+  return std::uniform_int_distribution<std::uint64_t>()(source);
 }
 
 }  // namespace assay

@@ -34,6 +34,9 @@ struct Sampling {
 // Throws `FieldError`, with the field's name as above, for a setting out of its range.
 void validate(const Sampling& sampling, std::size_t vocabulary);
 
+// For a request that has none.
+std::uint64_t fresh_seed();
+
 struct Request {
   std::vector<Token> prompt;
   Sampling sampling;

@@ -1,15 +1,9 @@
 #include "server/running_jobs.h"
 
 #include <algorithm>
-#include <random>
 
 namespace assay {
 namespace {
-
-std::uint64_t fresh_seed() {
-  std::random_device source;
-  return std::uniform_int_distribution<std::uint64_t>()(source);
-}
 
 HttpResponse stream_head() {
   // The second header keeps nginx from holding the stream back.

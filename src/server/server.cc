@@ -73,11 +73,11 @@ ApiError unavailable(std::string message, std::string code) {
 }
 
 // Absent for a fault of the server's own.
-std::optional<Refusal> refusal_of(const ApiError& error) {
-  if (error.status == 400) return Refusal::invalid;
+std::optional<RefusalReason> refusal_of(const ApiError& error) {
+  if (error.status == 400) return RefusalReason::invalid;
   const auto named = std::ranges::find(kRefusalNames, error.code);
   if (named == kRefusalNames.end()) return std::nullopt;
-  return static_cast<Refusal>(named - kRefusalNames.begin());
+  return static_cast<RefusalReason>(named - kRefusalNames.begin());
 }
 
 std::string url_of(const std::string& host, std::uint16_t port) {

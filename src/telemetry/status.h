@@ -78,6 +78,7 @@ struct DiskModel {
   std::string format;
   std::uint64_t bytes = 0;
   std::optional<std::string> verdict;
+  bool served = false;
 };
 
 struct LogLine {

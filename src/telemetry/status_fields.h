@@ -178,6 +178,7 @@ void for_each_field(Is<DiskModel> auto& model, const auto& field) {
   field("format", model.format);
   field("bytes", model.bytes);
   field("verdict", model.verdict);
+  field("served", model.served);
 }
 
 void for_each_field(Is<LogLine> auto& line, const auto& field) {

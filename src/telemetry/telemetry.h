@@ -24,7 +24,7 @@ struct TelemetryOptions {
 
 class Telemetry {
  public:
-  // Starts the thread that reads the process's memory and CPU time, and the GPUs.
+  // Starts the threads that read the process's memory and CPU time, and the GPUs.
   explicit Telemetry(TelemetryOptions options);
 
   // Waits for `list_models`, but not for a GPU driver that hangs.

@@ -51,7 +51,7 @@ inline Status idle_status() {
   startup.loaded = {startup.model, "llama", "bf16", "f16", "cpu", kTestFingerprint, "certified", 16'100'000'000,
                     8192,          65'536,  16,     8,     true};
   status.uptime_seconds = 3725;
-  status.models = {{startup.model, "safetensors", 16'100'000'000, "certified"},
+  status.models = {{startup.model, "safetensors", 16'100'000'000, "certified", true},
                    {"example/Tiny-GGUF:Q8_0", "gguf", 145'000'000, "self-consistent"},
                    {"example/Broken", "safetensors", 2'500'000'000, "failed"},
                    {"example/Untried", "safetensors", 550'000'000}};

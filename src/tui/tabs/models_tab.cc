@@ -28,8 +28,7 @@ class ModelsTab : public Tab {
     double bytes = 0;
     int width = 0;  // No wider than it need be, so that a name stays near its figures.
     for (const DiskModel& model : status_.models) {
-      const bool served = model.name == status_.startup.model;
-      rows.push_back({{served ? Line("● " + model.name, bold(Tone::accent)) : Line("  " + model.name)},
+      rows.push_back({{model.served ? Line("● " + model.name, bold(Tone::accent)) : Line("  " + model.name)},
                       {show_bytes(model.bytes)},
                       {muted(model.format)},
                       {verdict_line(model.verdict)}});
