@@ -21,18 +21,12 @@ STEPS, STEPS_SHOWN, EVALUATE_EVERY = 600, 480, 40
 BATCH, LENGTH, WIDTH = 16, 32, 96
 
 
-class Speller(torch.nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.embedding = torch.nn.Embedding(256, WIDTH)
-        self.recurrence = torch.nn.GRU(WIDTH, WIDTH, batch_first=True)
-        self.head = torch.nn.Linear(WIDTH, 256)
-
-    def forward(self, texts: torch.Tensor) -> tuple[torch.Tensor, float]:
-        """The loss and the accuracy in foretelling each next byte."""
-        logits = self.head(self.recurrence(self.embedding(texts[:, :-1]))[0]).flatten(0, 1)
-        wanted = texts[:, 1:].flatten()
-        return torch.nn.functional.cross_entropy(logits, wanted), (logits.argmax(-1) == wanted).float().mean().item()
+def judge(model: torch.nn.ModuleList, texts: torch.Tensor) -> tuple[torch.Tensor, float]:
+    """The loss and the accuracy in foretelling each next byte."""
+    embedding, recurrence, head = model
+    logits = head(recurrence(embedding(texts[:, :-1]))[0]).flatten(0, 1)
+    wanted = texts[:, 1:].flatten()
+    return torch.nn.functional.cross_entropy(logits, wanted), (logits.argmax(-1) == wanted).float().mean().item()
 
 
 def train() -> Iterator[dict[str, object]]:
@@ -43,14 +37,16 @@ def train() -> Iterator[dict[str, object]]:
     texts = manual.unfold(0, LENGTH + 1, LENGTH)
     texts = texts[torch.randperm(len(texts))]
     held_out, texts = texts[:128], texts[128:]
-    model = Speller()
+    model = torch.nn.ModuleList(
+        [torch.nn.Embedding(256, WIDTH), torch.nn.GRU(WIDTH, WIDTH, batch_first=True), torch.nn.Linear(WIDTH, 256)]
+    )
     optimizer = torch.optim.AdamW(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=STEPS, pct_start=0.1)
     facts = {"model": f"byte-gru-{WIDTH}", "optimizer": "AdamW", "batch_size": BATCH, "total_steps": STEPS}
     yield facts | {"total_epochs": round(STEPS * BATCH / len(texts), 2)}
     start = time.monotonic()
     for step in range(1, STEPS + 1):
-        loss, accuracy = model(texts[torch.arange(step * BATCH, (step + 1) * BATCH) % len(texts)])
+        loss, accuracy = judge(model, texts[torch.arange(step * BATCH, (step + 1) * BATCH) % len(texts)])
         optimizer.zero_grad()
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).item()
@@ -62,7 +58,7 @@ def train() -> Iterator[dict[str, object]]:
         schedule.step()
         if step % EVALUATE_EVERY == 0:
             with torch.no_grad():
-                loss, accuracy = model(held_out)
+                loss, accuracy = judge(model, held_out)
             row |= {"val_loss": loss.item(), "val_accuracy": accuracy}
         yield row
 

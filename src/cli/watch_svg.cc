@@ -176,15 +176,16 @@ std::string picture_of(tui::Logs logs) {
   }
   top += kLineHeight;
 
-  // The first metric gets the whole width, and the others half.
+  // The first metric gets the whole width, and the others come in pairs.
   const std::vector<tui::Metric> metrics = tui::metrics_of(logs);
   const int width = kWidth - kMargin;
   int bottom = top;
-  for (std::size_t index = 0; index < std::min(metrics.size(), kMostCharts); ++index) {
+  const std::size_t count = std::min(metrics.size(), kMostCharts);
+  for (std::size_t index = 0; index < count; ++index) {
     const bool right = index > 0 && index % 2 == 0;
     if (!right) top = bottom;
-    const Box box = index == 0 ? Box{kMargin / 2, top, width, 380}
-                               : Box{kMargin / 2 + (right ? width / 2 : 0), top, width / 2, 240};
+    const bool alone = index == 0 || (!right && index + 1 == count);
+    const Box box{kMargin / 2 + (right ? width / 2 : 0), top, alone ? width : width / 2, index == 0 ? 380 : 240};
     body += Chart(logs, metrics[index], box).draw();
     bottom = top + box.height;
   }

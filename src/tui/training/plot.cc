@@ -14,7 +14,7 @@ using runlog::Role;
 
 // Differences of values up to this stay finite.
 constexpr double kGreatest = 1e300;
-constexpr double kUnitsInScale = 16;
+constexpr double kUnitsInScale = 24;
 
 struct Range {
   double low = std::numeric_limits<double>::infinity();

@@ -46,17 +46,17 @@ Figure figure_of(std::string label, std::string short_label, const std::optional
 }
 
 std::vector<Figure> figures_of(const runlog::Summary& summary) {
-  Figure best{"Best validation loss", "Best val", muted(kUnknown), {}};
+  Figure best{"Best val loss", "Best val", muted(kUnknown), {}};
   if (summary.best_val_loss) {
     best.value = value_line(summary.best_val_loss->value, bold());
     const std::string place = place_of(summary.best_val_loss->where);
     if (!place.empty()) best.value += muted(" at " + place);
   }
   return {figure_of("Loss", "Loss", summary.loss, Trend::kFalling),
-          figure_of("Validation loss", "Val loss", summary.val_loss, Trend::kFalling),
+          figure_of("Val loss", "Val loss", summary.val_loss, Trend::kFalling),
           best,
           figure_of("Accuracy", "Accuracy", summary.accuracy, Trend::kRising),
-          figure_of("Validation accuracy", "Val acc", summary.val_accuracy, Trend::kRising),
+          figure_of("Val accuracy", "Val acc", summary.val_accuracy, Trend::kRising),
           figure_of("Learning rate", "LR", summary.learning_rate, Trend::kUnknown)};
 }
 

@@ -80,7 +80,6 @@ class Dots {
     constexpr std::array<std::array<std::uint8_t, 4>, 2> kBits{{{0x40, 0x04, 0x02, 0x01}, {0x80, 0x20, 0x10, 0x08}}};
     for (int y = low; y <= high; ++y) {
       Pattern& cell = cells_[y / 4 * size_.width + x / 2];
-      if (cell.tone != tone) cell.dots = 0;  // A cell has one colour, which must not pass to another curve.
       cell.dots |= kBits[x % 2][y % 4];
       cell.tone = tone;
     }
