@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "base/clones.h"
 #include "program/portable_math.h"
 
 namespace assay {
@@ -36,7 +37,7 @@ void visit_above(std::span<const float> logits, std::size_t first, const Floor& 
 
 }  // namespace
 
-bool all_finite(std::span<const float> logits) {
+ASSAY_WIDE_VECTORS bool all_finite(std::span<const float> logits) {
   // Only an exponent of all ones carries into the sign bit.
   std::uint32_t carries = 0;
   for (const float logit : logits) carries |= (std::bit_cast<std::uint32_t>(logit) & 0x7F800000) + 0x00800000;
@@ -64,7 +65,8 @@ std::vector<Logprob> likeliest(std::span<const float> logits, std::size_t count)
   return heap;
 }
 
-double exponentiate(std::span<const float> logits, float peak, float sharpness, std::span<float> weights) {
+ASSAY_WIDE_VECTORS double exponentiate(std::span<const float> logits, float peak, float sharpness,
+                                       std::span<float> weights) {
   for (std::size_t i = 0; i < logits.size(); ++i) weights[i] = exp_unfused((logits[i] - peak) * sharpness);
   constexpr std::size_t kLanes = 8;
   double lanes[kLanes] = {}, total = 0;

@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "base/clones.h"
 #include "engine/logits.h"
 #include "program/gumbel.h"
 
@@ -32,6 +33,22 @@ Logprob end_of_nucleus(std::span<const float> logits, std::span<const float> wei
     held += weights[heap.back().token];
     if (held >= total * share || heap.size() == 1) return heap.back();
   }
+}
+
+constexpr Token kRun = 128;
+
+// Whether any of these tokens would reach `score` with the highest noise among them. Few runs of a vocabulary do.
+ASSAY_WIDE_VECTORS bool may_reach(double score, std::span<const float> logits, Token first, Token last,
+                                  std::uint64_t key, double sharpness) {
+  const auto any_with = [&](double noise) {
+    int count = 0;
+    for (Token token = first; token < last; ++token) count += logits[token] * sharpness + noise >= score ? 1 : 0;
+    return count > 0;
+  };
+  if (!any_with(GumbelNoise::kHighest)) return false;
+  std::uint32_t lowest = UINT32_MAX;
+  for (Token token = first; token < last; ++token) lowest = std::min(lowest, GumbelNoise(key, token).bits());
+  return any_with(GumbelNoise::ceiling_of(lowest));
 }
 
 }  // namespace
@@ -121,15 +138,19 @@ Token Sampler::draw(std::span<const float> logits) const {
   // Starting from the likeliest token sets a bar that few others can reach.
   Token winner = likeliest(logits);
   double best = logits[winner] * sharpness + GumbelNoise(key, winner).value();
-  for (Token token = 0; std::cmp_less(token, logits.size()); ++token) {
-    const double base = logits[token] * sharpness;
-    if (base + GumbelNoise::kHighest < best) continue;
-    const GumbelNoise noise(key, token);
-    if (base + noise.ceiling() < best) continue;
-    const double score = base + noise.value();
-    if (score > best || (score == best && token < winner)) {
-      best = score;
-      winner = token;
+  for (Token first = 0; std::cmp_less(first, logits.size()); first += kRun) {
+    const auto last = static_cast<Token>(std::min<std::size_t>(logits.size(), first + kRun));
+    if (!may_reach(best, logits, first, last, key, sharpness)) continue;
+    for (Token token = first; token < last; ++token) {
+      const double base = logits[token] * sharpness;
+      if (base + GumbelNoise::kHighest < best) continue;
+      const GumbelNoise noise(key, token);
+      if (base + noise.ceiling() < best) continue;
+      const double score = base + noise.value();
+      if (score > best || (score == best && token < winner)) {
+        best = score;
+        winner = token;
+      }
     }
   }
   return winner;

@@ -35,7 +35,11 @@ class GumbelNoise {
   constexpr double value() const { return -portable_log(-portable_log(1 - (bits_ + 0.5) * 0x1p-32)); }
 
   // Never below `value()`, which is less than -log(v). It rules out most tokens for the price of one instruction.
-  constexpr double ceiling() const { return (std::countl_zero(bits_) + 1) * 0.6932; }
+  constexpr double ceiling() const { return ceiling_of(bits_); }
+
+  // The lower its bits, the higher a noise.
+  constexpr std::uint32_t bits() const { return bits_; }
+  static constexpr double ceiling_of(std::uint32_t bits) { return (std::countl_zero(bits) + 1) * 0.6932; }
 
  private:
   std::uint32_t bits_;

@@ -7,13 +7,7 @@
 #include <cstddef>
 #include <span>
 
-// Compiles a function twice, so that `std::fma` is an instruction where the CPU has one and a library call elsewhere.
-// Both round alike. The loader makes the choice before a sanitizer is ready for it.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(ASSAY_ONE_SIMD_TARGET)
-#define ASSAY_HARDWARE_FMA [[gnu::target_clones("fma", "default")]]
-#else
-#define ASSAY_HARDWARE_FMA
-#endif
+#include "base/clones.h"
 
 namespace assay::reference {
 
