@@ -53,7 +53,8 @@ void Entry::take(Column& column, std::optional<double> number, std::string_view 
     case Field::kStep:
       return set(step, number);
     case Field::kEpoch:
-      return set(epoch, number);
+      if (number < kEarliestUnixTime) set(epoch, number);  // Other files call Unix time by this name.
+      return;
     case Field::kElapsed:
       return set(facts.elapsed_seconds, seconds());
     case Field::kRemaining:

@@ -39,6 +39,13 @@ bool shows_end(const Run& run, double epoch) {
   return row_of(run, *loss, loss->size() - now).step() == *step + 1 - static_cast<std::int64_t>(now);
 }
 
+// A log that counts from 1 may validate the untrained model as epoch 0.
+std::optional<double> first_trained_epoch(const Run& run) {
+  const Series* loss = run.find(Role::kLoss);
+  const Row first = loss == nullptr ? Row() : row_of(run, *loss, 0);
+  return first.epoch() && !first.step() ? first.epoch() : run.counting.first_epoch;
+}
+
 }  // namespace
 
 std::int64_t epochs_done(const Run& run, double epoch, bool has_ended) {
@@ -47,7 +54,7 @@ std::int64_t epochs_done(const Run& run, double epoch, bool has_ended) {
     return static_cast<std::int64_t>(std::floor(epoch + kRounding));
   }
   const bool from_zero =
-      run.counting.first_epoch.value_or(epoch) == 0 || run.format == Format::kKeras || run.format == Format::kLightning;
+      first_trained_epoch(run).value_or(epoch) == 0 || run.format == Format::kKeras || run.format == Format::kLightning;
   const std::int64_t earlier = static_cast<std::int64_t>(epoch) - (from_zero ? 0 : 1);
   return std::max<std::int64_t>(0, earlier + (has_ended || shows_end(run, epoch) ? 1 : 0));
 }

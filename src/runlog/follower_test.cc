@@ -79,11 +79,11 @@ TEST_F(Following, TakesALastLineWithoutALineFeedOnce) {
   append("objects", "\n{\"step\": 2, \"loss\": 1}\n");
   EXPECT_EQ(losses(objects), "1:2 2:1");
 
-  write("table", "epoch,loss\n0,2\n1,1.");
+  write("table", "epoch,loss\n0,2\n1,1");
   age("table");
   Follower table = follow("table");
   EXPECT_EQ(losses(table), "0:2 1:1");
-  append("table", "5\n");
+  append("table", ".5\n");
   EXPECT_EQ(losses(table), "0:2 1:1.5");
 }
 

@@ -54,14 +54,18 @@ bool listed(std::string_view list, std::string_view name) {
   return name.find(' ') == std::string_view::npos && list.find(fmt::format(" {} ", name)) != std::string_view::npos;
 }
 
+bool is_small(char letter) { return letter >= 'a' && letter <= 'z'; }
+
 Words words_of(std::string_view name) {
   Words words(1);
-  for (const char letter : lower_case(name)) {
-    if (is_digit(letter) || (letter >= 'a' && letter <= 'z') || (letter & 0x80) != 0) {
-      words.back() += letter;
-    } else if (!words.back().empty()) {
-      words.emplace_back();
-    }
+  const std::string lower = lower_case(name);
+  for (std::size_t index = 0; index < name.size(); ++index) {
+    const bool is_padding = name.substr(index).starts_with("\u00A0");
+    const bool in_word = !is_padding && (is_digit(name[index]) || is_small(lower[index]) || (name[index] & 0x80) != 0);
+    const bool is_hump = index > 0 && is_small(name[index - 1]) && name[index] != lower[index];  // As in "valLoss".
+    if ((!in_word || is_hump) && !words.back().empty()) words.emplace_back();
+    if (in_word) words.back() += lower[index];
+    if (is_padding) ++index;
   }
   if (words.back().empty()) words.pop_back();
   return words;
@@ -76,7 +80,9 @@ std::size_t take(Words& words, std::string_view list) {
 
 void find_role(Words words, Meaning& meaning) {
   const std::size_t training = take(words, " train training ");
-  const bool validation = take(words, " val valid validation eval evaluation dev ") > 0;
+  // Ultralytics measures its accuracy on the validation set.
+  const bool validation =
+      take(words, " val valid validation eval evaluation dev ") > 0 || meaning.key == "metrics_accuracy_top1";
   // "train/train_loss" is a Trainer's mean over the whole run.
   if (training > 1 || take(words, " test predict best min max scale weight std ") > 0) return;
 

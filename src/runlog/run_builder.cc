@@ -159,7 +159,14 @@ void RunBuilder::make_way(Column& column, const Row& place) {
   if (last_to_new == 0) {
     // Epochs that are rounded for print repeat, and so does a place that has a row for each batch.
     const bool rounded = !place.step() && run_.counting.fractional_epochs;
-    column.repeats = column.repeats || rounded || replaced_before || series.size() == 1;
+    // A first place that repeats shows the habit, unless validation has closed it or the writer has no such habit.
+    const auto& validations = run_.choices[static_cast<std::size_t>(Role::kValidationLoss)].members;
+    const bool closed =
+        run_.format != Format::kTrainerConsole && std::ranges::any_of(validations, [&](std::size_t index) {
+          return !run_.series[index].empty() && run_.series[index].last_row() >= series.last_row();
+        });
+    const bool habit = series.size() == 1 && !closed && run_.format != Format::kLlamaFactory;
+    column.repeats = column.repeats || rounded || replaced_before || habit;
     if (column.repeats || !restart) return;
     column.just_replaced = true;
   }

@@ -90,6 +90,26 @@ std::optional<double> pace_of(const Run& run, std::optional<Value> (Row::*measur
   return (*last->seconds() - *first->seconds()) / static_cast<double>(*(last->*measure)() - *(first->*measure)());
 }
 
+// Where rows share whole epochs, the recent ones say nothing of an epoch's length. The last whole epoch does.
+std::optional<double> eta_by_last_epoch(const Run& run, const Summary& summary) {
+  const auto end_before = [&](double epoch) {
+    return std::find_if(run.rows.rbegin(), run.rows.rend(),
+                        [&](const Row& row) { return row.seconds() && row.epoch() && *row.epoch() < epoch; });
+  };
+  const auto end = end_before(*summary.epoch);
+  if (end == run.rows.rend() || !(summary.elapsed_seconds >= end->seconds())) return std::nullopt;
+  const auto start = end_before(*end->epoch());
+  const bool is_first = start == run.rows.rend();
+  const auto timed_rows = std::count_if(end, start, [](const Row& row) { return row.seconds().has_value(); });
+  const double since = *summary.elapsed_seconds - *end->seconds();
+  // A clock of timestamps starts at the first row, which may be late in the first epoch.
+  const double pace = is_first ? std::max(*end->seconds(), since)
+                               : (*end->seconds() - *start->seconds()) / (*end->epoch() - *start->epoch());
+  if (timed_rows < 2 || pace <= 0) return std::nullopt;
+  const double left = *run.facts.total_epochs - static_cast<double>(epochs_done(run, *end->epoch(), true));
+  return std::max(0.0, left * pace - since);
+}
+
 std::optional<double> eta_of(const Run& run, const Summary& summary, const Activity& activity) {
   if (summary.status == Status::kCompleted) return 0;
   if (summary.status == Status::kFailed) return std::nullopt;
@@ -97,6 +117,9 @@ std::optional<double> eta_of(const Run& run, const Summary& summary, const Activ
   if (!summary.progress) return std::nullopt;
   const double left = 1 - *summary.progress;
   const bool by_steps = run.facts.total_steps && summary.step;
+  if (!by_steps && !run.counting.fractional_epochs) {
+    if (const auto eta = eta_by_last_epoch(run, summary)) return eta;
+  }
   if (const auto pace = by_steps ? pace_of(run, &Row::step) : pace_of(run, &Row::epoch)) {
     return left * (by_steps ? static_cast<double>(*run.facts.total_steps) : *run.facts.total_epochs) * *pace;
   }

@@ -57,6 +57,7 @@ TEST(Epochs, AreDoneOnlyWhenTheLogShowsTheirEnd) {
       {"epoch,train_loss\n0,1\n1,1\n", 2},
       {"epoch,train_loss\n1,1\n2,1\n", 2},
       {"epoch,loss\n1,1\n2,1\n", 2},
+      {"epoch,train_loss,val_loss\n0,,3\n1,2,2\n2,1,1\n", 2},
       {"epoch,loss\n5,1\n6,1\n", 7},
       {"epoch,train_loss\n1,1\n1,1\n2,1\n", 1},
       {"epoch,step,loss\n0,0,1\n0,1,1\n1,2,1\n", 1},
@@ -71,6 +72,25 @@ TEST(Epochs, AreDoneOnlyWhenTheLogShowsTheirEnd) {
   for (const auto& [log, done] : cases) EXPECT_EQ(summary_of(log).epochs_done, done) << log;
   EXPECT_EQ(summary_of(R"({"epoch": 0, "train_loss": 1, "total_epochs": 1})").status, Status::kCompleted);
   EXPECT_EQ(summary_of(R"({"epoch": 1, "train_loss": 1, "total_epochs": 2})").status, Status::kRunning);
+}
+
+TEST(TimeLeft, FollowsTheLastWholeEpochWhereRowsShareEpochs) {
+  std::string log = "epoch,step,loss,elapsed,total_epochs\n";
+  for (int step = 1; step < 3000; ++step) {
+    log += fmt::format("{},{},1,{},3\n", (step - 1) / 1000 + 1, step, step);
+    if (step == 1010 || step == 1500 || step == 2050) {
+      EXPECT_EQ(summary_of(log).eta_seconds, 3000 - step);
+    }
+  }
+}
+
+TEST(Restarts, ReplaceEvenTheFirstRow) {
+  const auto run = read("epoch,loss,val_loss\n0,2,0.5\n0,3,4\n");
+  EXPECT_EQ(points(run, Role::kLoss), "0:3");
+  EXPECT_EQ(points(run, Role::kValidationLoss), "0:4");
+  EXPECT_EQ(summarize(run, {}).epochs_done, 1);
+  const auto factory = read("{\"current_steps\": 5, \"loss\": 2}\n{\"current_steps\": 5, \"loss\": 3}\n");
+  EXPECT_EQ(points(factory, Role::kLoss), "5:3");
 }
 
 TEST(Restarts, LeaveTheLastValueOfEachStepUpToTheLast) {

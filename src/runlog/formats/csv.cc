@@ -27,6 +27,12 @@ bool mentions_training(std::string_view lower_line) {
                              [&](std::string_view word) { return lower_line.find(word) != std::string_view::npos; });
 }
 
+// Whether the last cell of a line that has not ended is more likely the beginning of a number than the whole.
+bool is_cut_short(std::string_view cell, const Meaning& meaning) {
+  const bool is_loss = meaning.role == Role::kLoss || meaning.role == Role::kValidationLoss;
+  return (cell.ends_with('.') && parse_number(cell)) || (is_loss && cell == "0");
+}
+
 }  // namespace
 
 bool Csv::read(std::string_view line, std::size_t number, bool ended) {
@@ -99,6 +105,7 @@ bool Csv::read_row(std::string_view line, std::size_t number, bool ended) {
     return false;
   }
   if (cells_.size() < columns_.size() && (!ended || separator_ == ' ')) return false;
+  if (!ended && is_cut_short(cells_.back(), columns_.back()->meaning)) return false;
 
   entry_.clear();
   std::string_view guessed;
@@ -107,10 +114,12 @@ bool Csv::read_row(std::string_view line, std::size_t number, bool ended) {
     if (is_gap(cell)) continue;
     const Meaning& meaning = columns_[index]->meaning;
     const bool is_count = meaning.field == Field::kStep || meaning.field == Field::kTotalSteps;
-    const std::optional<double> value = numbers_.parse(cell, is_count);
+    // Between commas, "10.000" is ten.
+    const bool has_decimal_point = separator_ == ',' && cell.find('.') != std::string_view::npos;
+    const std::optional<double> value = numbers_.parse(cell, is_count && !has_decimal_point);
     // Keras writes a metric with several values as a list.
     if (!value && (meaning.is_place() || (meaning.role && cell.find('[') == std::string_view::npos))) return false;
-    if (numbers_.guessed()) guessed = cell;
+    if (numbers_.guessed() && separator_ != ';') guessed = cell;  // Semicolons go with decimal commas.
     entry_.take(*columns_[index], value, cell, format_);
   }
   if (has_place_ && !entry_.has_place()) return false;

@@ -51,7 +51,7 @@ bool is_gap(std::string_view cell) {
 
 std::optional<double> CellNumbers::parse(std::string_view cell, bool is_count) {
   guessed_ = false;
-  const bool points_part_thousands = (is_count || decimal_commas_) && is_grouped(cell, '.');
+  const bool points_part_thousands = ((is_count && !decimal_points_) || decimal_commas_) && is_grouped(cell, '.');
   const std::optional<double> plain = points_part_thousands ? std::nullopt : parse_number(cell);
   if (!plain) return parse_local(cell, is_count);
   if (!decimal_points_ && cell.find('.') != kNowhere) decimal_points_ = true;

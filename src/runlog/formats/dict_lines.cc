@@ -36,8 +36,11 @@ bool DictLines::read_object(std::string_view text) {
   dict_.fill(entry_, builder_, format);
 
   const bool has_loss = entry_.has(Role::kLoss) || entry_.has(Role::kValidationLoss);
+  // Scripts print their settings as Python dicts, so a place alone does not begin a log of those.
+  const bool may_be_settings = format == Format::kTrainerConsole && run.rows.empty();
   const bool has_metric = has_loss || entry_.closing || entry_.has(Role::kAccuracy) ||
-                          entry_.has(Role::kValidationAccuracy) || (entry_.has_place() && !entry_.metrics.empty());
+                          entry_.has(Role::kValidationAccuracy) ||
+                          (entry_.has_place() && !entry_.metrics.empty() && !may_be_settings);
   if (has_metric || (entry_.has_place() && (format == Format::kLlamaFactory || !run.rows.empty()))) {
     run.format = format;
     builder_.add(entry_);
@@ -53,11 +56,18 @@ bool DictLines::read_object(std::string_view text) {
   const auto meaning = [&](const Dict::Member& member) -> const Meaning& {
     return builder_.column(member.key).meaning;
   };
-  if (std::ranges::none_of(dict_.members(), &Meaning::is_fact, meaning)) return false;
+  const auto describes = [&](const Meaning& each) {
+    return each.is_fact() && (each.field != Field::kStatus || entry_.facts.status);
+  };
+  if (std::ranges::none_of(dict_.members(), describes, meaning)) return false;
   const bool all_known = std::ranges::count(dict_.members(), Field::kMetric,
                                             [&](const Dict::Member& member) { return meaning(member).field; }) == 0;
   if (all_known || dict_.has("total_steps") || dict_.has("total_epochs")) run.format = format;
   entry_.metrics.clear();
+  if (!entry_.facts.status) {
+    entry_.step.reset();
+    entry_.epoch.reset();
+  }
   builder_.add(entry_);
   return true;
 }

@@ -53,6 +53,15 @@ TEST(JsonLines, PassesAHugeLineAndAHalfWrittenOne) {
   EXPECT_EQ(run.skipped.count, 1);
 }
 
+TEST(JsonLines, TakesNoRowFromSettings) {
+  const auto run = read("{'lr': 0.1, 'steps': 100}\n{\"step\": 1, \"loss\": 2}\n");
+  EXPECT_EQ(run.format, Format::kJsonLines);
+  EXPECT_EQ(points(run, Role::kLoss), "1:2");
+  const Summary begun = summary_of(R"({"epoch": 0, "total_epochs": 5})");
+  EXPECT_EQ(begun.facts.total_epochs, 5);
+  EXPECT_EQ(begun.epochs_done, std::nullopt);
+}
+
 TEST(TrainerState, GivesTheCheckpointsPlaceAndTheHistorysValues) {
   const auto run = read(kTrainerState);
   const Summary summary = summarize(run, {});
@@ -157,6 +166,8 @@ TEST(Ultralytics, SumsThePartsAndCountsEpochsInBothLayouts) {
   }
   EXPECT_EQ(summary_of(kNewUltralytics).elapsed_seconds, 61);
   EXPECT_EQ(summary_of(kOldUltralytics).elapsed_seconds, std::nullopt);
+  const auto classifier = read("epoch,train/loss,metrics/accuracy_top1,lr/pg0\n1,2,0.5,0.01\n");
+  EXPECT_EQ(points(classifier, Role::kValidationAccuracy), "1:0.5");
 }
 
 TEST(Csv, SumsPartsThatComeInRowsOfTheirOwnUnlessItHasTheWhole) {
@@ -171,6 +182,8 @@ TEST(Csv, ReadsTheSameAsPeopleSaveIt) {
            "Training loss, by epoch\nEpoch ; Loss ; Val Loss\n0;1,5;1.234,5\nEpoch 1, loss fell\n1;0,25;2\n",
            "\"EPOCH\",\"LOSS\",\"VAL_LOSS\",\n\"0\",\"1,5\",\"1234,5\",\nepoch,loss,val_loss\n1,\"0,25\",2\n",
            ",epoch,loss,val_loss,note\n0,0,1.5,\"1,234.5\",\"a \"\"b\"\", c\"\n1,1.0,2.5E-01,2\n",
+           "epoch\u00A0,\u00A0loss,\u00A0val_loss\n0,1.5,1234.5\n1,0.25,2\n",
+           "Epoch,Loss,ValLoss\n0,1.5,1234.5\n1,0.25,2\n",
            "epoch\tloss\tval_loss\n0\t1,500\t1234,5\n1\t0,250\t2\n",
        }) {
     const auto run = read(log);
@@ -185,7 +198,18 @@ TEST(Csv, ReadsTheSameAsPeopleSaveIt) {
 TEST(Csv, SaysWhenANumberIsAmbiguous) {
   EXPECT_THAT(read("step\tloss\n1,000\t2,500\n").doubts, ElementsAre(HasSubstr("Line 2 has \"2,500\"")));
   EXPECT_EQ(points(read("step;loss\n1.000;0,5\n"), Role::kLoss), "1000:0.5");
+  EXPECT_EQ(points(read("step,loss\n10.000,0.500\n"), Role::kLoss), "10:0.5");
+  EXPECT_EQ(points(read("step\tloss\n0.000\t1.000\n10.000\t0.500\n"), Role::kLoss), "0:1 10:0.5");
+  EXPECT_TRUE(read("step;loss\n1;1,234\n").doubts.empty());
   EXPECT_THAT(read("epoch,loss\n0,1,5\n").doubts, ElementsAre(HasSubstr("decimal commas")));
+}
+
+TEST(Csv, TakesNoLossFromTheBeginningOfANumber) {
+  const std::string log = "epoch,loss,val_loss\n0,2,0.5\n1,1,";
+  for (const char* cut : {"0", "0.", "1.", "2.5e-"}) {
+    EXPECT_EQ(points(read(log + cut), Role::kValidationLoss), "0:0.5") << cut;
+  }
+  EXPECT_EQ(points(read(log + "0\n"), Role::kValidationLoss), "0:0.5 1:0");
 }
 
 TEST(Events, ASecondStartDropsPointsAtOrAfterItsStep) {
@@ -213,6 +237,7 @@ TEST(Events, PassesDamagedAndHalfWrittenRecords) {
 TEST(LogReader, KnowsWhatIsNoLog) {
   for (const std::string_view text : std::initializer_list<std::string_view>{
            "Each step has a loss\nof some kind.\n", "name,age\nAda,36\n", "year,profit,loss\n2020,5,1\n",
+           "epoch,degrees\n1700000000,21.5\n", R"({"timestamp": 1700000000, "status": 200})",
            "{\n  \"hidden_size\": 8\n}\n", "{\"hidden_size\": 8}", R"([{"loss": 1}, {"loss": 2}])",
            "{\"text\": \"a\", \"label\": 1, \"model\": \"b\"}\n", std::string_view("GGUF\3\0\0\0\0\0\0\0\0", 13)}) {
     RunBuilder builder;
