@@ -20,7 +20,13 @@ Trend trend_of(std::span<const double> values) {
   const double now = std::accumulate(values.end() - count, values.end(), 0.0);
   const double before = std::accumulate(values.end() - 2 * count, values.end() - count, 0.0);
   if (!std::isfinite(now - before)) return Trend::kUnknown;
-  if (std::abs(now - before) <= kFlatWithin * std::abs(before)) return Trend::kFlat;
+  // Noise alone moves the difference of the two sums by this much.
+  double squared_moves = 0;
+  for (std::size_t i = values.size() - 2 * count + 1; count > 1 && i < values.size(); ++i) {
+    squared_moves += (values[i] - values[i - 1]) * (values[i] - values[i - 1]);
+  }
+  const double standard_error = std::sqrt(squared_moves / 2);
+  if (std::abs(now - before) <= std::max(kFlatWithin * std::abs(before), 2 * standard_error)) return Trend::kFlat;
   return now < before ? Trend::kFalling : Trend::kRising;
 }
 

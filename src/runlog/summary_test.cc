@@ -24,6 +24,19 @@ std::string log_of(std::string_view name, const std::vector<double>& values) {
   return log;
 }
 
+TEST(Trend, IsFlatWithinTheNoise) {
+  const auto trend = [](double slope) {
+    std::vector<double> values(200);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = 2 + slope * static_cast<double>(i) + (i % 3 == 0 ? 0.2 : -0.1);
+    }
+    return summary_of(log_of("loss", values)).loss->trend;
+  };
+  EXPECT_EQ(trend(0.001), Trend::kFlat);
+  EXPECT_EQ(trend(-0.009), Trend::kFalling);
+  EXPECT_EQ(trend(0.009), Trend::kRising);
+}
+
 TEST(Status, FollowsWhatTheLogSays) {
   std::string log = R"({"status": "running", "total_steps": 3})"
                     "\n";
