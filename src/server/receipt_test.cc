@@ -161,7 +161,7 @@ TEST_F(ServedReceipts, HoldTheResponseToTheTokens) {
   EXPECT_EQ(outcome_of(edited(body, "/choices/0/logprobs/content/2/logprob", -0.1)), "response 2");
   EXPECT_EQ(outcome_of(edited(body, "/choices/0/logprobs/content/1/top_logprobs/1/token", "!")), "response 1");
   EXPECT_EQ(outcome_of(edited(body, "/choices/0/finish_reason", "length")), "response 3");
-  EXPECT_EQ(outcome_of(edited(body, "/choices/2", {{"index", 2}, {"text", "more"}})), "response");
+  EXPECT_EQ(outcome_of(edited(body, "/choices/2", {{"index", 2}, {"message", {{"content", "more"}}}})), "response");
   EXPECT_EQ(outcome_of(edited(body, "/usage/completion_tokens", 9)), "response");
   EXPECT_EQ(outcome_of(edited(body, "/system_fingerprint", "fp_0")), "fingerprint");
   EXPECT_EQ(outcome_of(edited(complete(R"(, "logprobs": 0)"), "/choices/0/logprobs/token_logprobs/1", 0)),
