@@ -133,6 +133,18 @@ def test_the_status_lists_the_served_and_the_cached_models(programs, assay, star
         with started(folder, env=hub.environment(tmp_path)) as server:
             models = wait_until(lambda: server.call("/v1/status")[1]["models"])
     assert models == [
-        {"name": folder.name, "format": "safetensors", "bytes": len(files["model.safetensors"]), "verdict": "failed"},
-        {"name": "org/tiny", "format": "safetensors", "bytes": sum(map(len, files.values())), "verdict": None},
+        {
+            "name": folder.name,
+            "format": "safetensors",
+            "bytes": len(files["model.safetensors"]),
+            "verdict": "failed",
+            "served": True,
+        },
+        {
+            "name": "org/tiny",
+            "format": "safetensors",
+            "bytes": sum(map(len, files.values())),
+            "verdict": None,
+            "served": False,
+        },
     ]

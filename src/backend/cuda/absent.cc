@@ -16,6 +16,7 @@ Gpu find_gpu() { refuse(); }
 
 GpuNeeds gpu_needs(const Program&, const Capacity&) { refuse(); }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the real back end keeps the taps.
 std::unique_ptr<Backend> make_cuda_backend(const Program&, Capacity, Taps, const LoadHooks&) { refuse(); }
 
 Audit audit_gpu(const Program&) { refuse(); }
