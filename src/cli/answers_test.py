@@ -84,8 +84,13 @@ def test_an_answer_is_that_of_a_lone_cold_run_under_any_load(serve, real_model, 
         with serve(folder, *quant, "--batch-tokens", chunk) as server:
             assert crowd(server, requests[1:4]) == alone[1:4]
     with serve(folder, *quant, "--kv-tokens", 160) as server:
-        apart = [request | {"cache_salt": str(index)} for index, request in enumerate(requests[::4] * 2)]
-        assert crowd(server, apart) == alone[::4] * 2
+        # Whether a crowd runs the pool dry depends on the order in which it arrives, so each has another.
+        for attempt in range(8):
+            order = [4 * ((attempt + index) % 4) if attempt % 2 == 0 else 0 for index in range(8)]
+            apart = [requests[each] | {"cache_salt": f"{attempt}.{index}"} for index, each in enumerate(order)]
+            assert crowd(server, apart) == [alone[each] for each in order]
+            if total(server, r"paused (\d+)") > 0:
+                break
         assert total(server, r"paused (\d+)") > 0
 
 
