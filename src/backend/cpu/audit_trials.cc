@@ -66,7 +66,16 @@ void round_plainly(FloatSpan values, InputCell::Rounded& block) {
   block.total = static_cast<float>(std::accumulate(block.codes, block.codes + kInputBlock, 0)) * block.step;
 }
 
-void pack_plainly(const PackedInput& view, FloatSpan input) {
+void split_plainly(InputCell::Rounded& block, InputCell::Split& split) {
+  block.q8_start = std::bit_cast<std::int32_t>(kRoundingShift);
+  for (std::size_t i = 0; i < kInputBlock; ++i) {
+    split.magnitudes[i] = static_cast<std::uint8_t>(std::abs(block.codes[i]));
+    split.flips[i] = block.codes[i] < 0 ? 0x7F : 0x80;
+    if (block.codes[i] < 0) block.q8_start += split.magnitudes[i];
+  }
+}
+
+void pack_plainly(const Kernels& kernels, const PackedInput& view, FloatSpan input) {
   for (std::size_t token = 0; token < input.size() / view.columns; ++token) {
     for (std::size_t column = 0; column < view.columns; column += view.cell_columns()) {
       const FloatSpan values =
@@ -74,6 +83,7 @@ void pack_plainly(const PackedInput& view, FloatSpan input) {
       InputCell& cell = *view.cell(token, column);
       if (view.rounded) {
         round_plainly(values, cell.rounded);
+        if (kernels.splits_input) split_plainly(cell.rounded, (&cell)[PackedInput::split_offset(view.columns)].split);
       } else {
         std::ranges::fill(cell.floats, -0.0F);
         std::ranges::copy(values, cell.floats);
@@ -160,7 +170,7 @@ bool packing_agrees(const Matrix& weights) {
 bool input_agrees(const Kernels& kernels, bool rounded, FloatSpan input, std::size_t columns) {
   const std::size_t tokens = input.size() / columns;
   const Cells actual(rounded, tokens, columns), expected(rounded, tokens, columns);
-  pack_plainly(expected.view, input);
+  pack_plainly(kernels, expected.view, input);
   for (std::size_t token = 0; token < tokens; ++token) {
     // An MLP packs a row in pieces.
     const std::size_t cut = token % 2 == 1 && columns > kPanelRows ? kPanelRows : columns;
@@ -176,7 +186,7 @@ bool product_agrees(const Kernels& kernels, const Matrix& weights, FloatSpan bia
   const std::size_t rows = weights.rows(), columns = weights.columns(), stride = rows + 1;
   const std::size_t all_tokens = input.size() / columns, panels = both.packed.panels();
   const Cells cells(is_quantized(weights.type()), all_tokens, columns);
-  pack_plainly(cells.view, input);
+  pack_plainly(kernels, cells.view, input);
 
   std::vector<float> expected((all_tokens + 1) * stride, kUntouched), actual;
   for (std::size_t tokens = 1; tokens <= all_tokens; ++tokens) {

@@ -61,8 +61,11 @@ template <class Form>
 struct Coded {
   static constexpr Coding kCoding = Form::kCoding;
   static constexpr std::size_t kRuns = Form::kGroupColumns / kCoding.run, kRunQuads = kCoding.run / 4;
-  // Without VNNI, codes up to 255 would saturate a pair, so they get their sign back and need no other start.
-  static constexpr bool kWide = kCoding.bits == 8 || kCoding.table, kSigned = kWide && !kHasVnni;
+  static constexpr bool kWide = kCoding.bits == 8 || kCoding.table;
+  // Codes up to 255 would saturate a pair, so they multiply split cells.
+  static constexpr bool kSplit = kWide && kSumsInPairs;
+  // Arm multiplies signed bytes, so wide codes get their sign back and need no other start.
+  static constexpr bool kSigned = kWide && !HWY_ARCH_X86;
   static constexpr std::size_t kQuadsPerPair =
       kWide ? 1 : std::min(kRunQuads, std::bit_floor(std::size_t{INT16_MAX} / (2 * 127 * ((1U << kCoding.bits) - 1))));
   static constexpr auto kStart = std::bit_cast<std::int32_t>(kRoundingShift);

@@ -31,6 +31,13 @@ union alignas(64) InputCell {
     std::int32_t q4_start;
     std::int32_t q6_starts[2];  // For each half.
   } rounded;
+  // x86 without VNNI adds two products of bytes in 16 bits, which holds them only if the unsigned factor has 7 bits. So
+  // that factor is the input's magnitude, and an exclusive-or with `flips` gives the packed weight its sign: w, or
+  // -w - 1 where the input is negative. `q8_start` then makes up for the ones.
+  struct Split {
+    std::uint8_t magnitudes[kInputBlock];
+    std::uint8_t flips[kInputBlock];
+  } split;
 };
 
 // The cells of this many tokens are interleaved, and share one pass over the weights. It is no power of two, so that
@@ -44,7 +51,10 @@ struct PackedInput {
   bool rounded;  // For quantised weights.
 
   std::size_t cell_columns() const { return rounded ? kInputBlock : 16; }
-  std::size_t cells_per_token() const { return (columns + cell_columns() - 1) / cell_columns(); }
+  // A group's rounded cells are followed by room for as many split ones.
+  std::size_t cells_per_token() const { return (columns + cell_columns() - 1) / cell_columns() * (rounded ? 2 : 1); }
+  // From a rounded cell to its split one.
+  static std::size_t split_offset(std::size_t columns) { return columns / kInputBlock * kTokenGroup; }
   std::size_t cells_for(std::size_t tokens) const {
     return (tokens + kTokenGroup - 1) / kTokenGroup * kTokenGroup * cells_per_token();
   }
@@ -154,6 +164,7 @@ using reference::SoftmaxSums;
 
 struct Kernels {
   std::string_view isa;
+  bool splits_input;  // Whether the products read split cells.
 
   // Stores `count` values of one token from `first_column` on, which starts a cell.
   void (*pack_input)(const PackedInput& input, std::size_t token, std::size_t first_column, const float* values,

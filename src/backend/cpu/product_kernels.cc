@@ -56,9 +56,22 @@ HWY_INLINE void pin(Vector& sum) {
 #endif
 }
 
+// The same four bytes in every lane.
+HWY_INLINE Codes broadcast_quad(const void* bytes) {
+  std::int32_t four = 0;
+  std::memcpy(&four, bytes, sizeof four);
+  return hn::BitCast(u8, hn::Set(i32, four));
+}
+
+HWY_INLINE auto split_products(Codes codes, const InputCell::Split& input, std::size_t quad) {
+  const auto weights = hn::BitCast(i8, hn::Xor(codes, broadcast_quad(&input.flips[4 * quad])));
+  return hn::SatWidenMulPairwiseAdd(i16, broadcast_quad(&input.magnitudes[4 * quad]), weights);
+}
+
 // The integer sums of one run of a group.
 template <class Form, std::size_t kRun, std::size_t kVectors, std::size_t kTokens>
-HWY_INLINE void multiply_run(Ints (&dots)[kVectors][kTokens], Group group, std::size_t row, const InputCell* cells) {
+HWY_INLINE void multiply_run(Ints (&dots)[kVectors][kTokens], Group group, std::size_t row, const InputCell* cells,
+                             const InputCell* splits) {
   using Reader = Coded<Form>;
   [[maybe_unused]] hn::Vec<decltype(i16)> pairs[kVectors][kTokens];
   for_each_index<Reader::kRunQuads>([&](auto index) ASSAY_INLINED {
@@ -70,18 +83,13 @@ HWY_INLINE void multiply_run(Ints (&dots)[kVectors][kTokens], Group group, std::
     for (std::size_t v = 0; v < kVectors; ++v) codes[v] = Reader::template codes_of<kQuad>(group, row + v * kLanes);
     ASSAY_UNROLL
     for (std::size_t t = 0; t < kTokens; ++t) {
-      std::int32_t four = 0;
-      std::memcpy(&four, &cells[t].rounded.codes[4 * kQuad], sizeof four);
-      const auto x = hn::BitCast(i8, hn::Set(i32, four));
+      const auto x = hn::BitCast(i8, broadcast_quad(&cells[t].rounded.codes[4 * kQuad]));
       ASSAY_UNROLL
       for (std::size_t v = 0; v < kVectors; ++v) {
         Ints& dot = dots[v][t];
-        const auto weights = hn::BitCast(i8, codes[v]);
         if constexpr (kSumsInPairs) {
-          const auto products = Reader::kSigned
-                                    ? hn::SatWidenMulPairwiseAdd(i16, hn::BitCast(u8, hn::Abs(weights)),
-                                                                 hn::IfNegativeThenNegOrUndefIfZero(weights, x))
-                                    : hn::SatWidenMulPairwiseAdd(i16, codes[v], x);
+          const auto products = Reader::kSplit ? split_products(codes[v], splits[t].split, kQuad)
+                                               : hn::SatWidenMulPairwiseAdd(i16, codes[v], x);
           pairs[v][t] = kStep % Reader::kQuadsPerPair == 0 ? products : hn::Add(pairs[v][t], products);
           pin(pairs[v][t]);
           if ((kStep + 1) % Reader::kQuadsPerPair != 0) continue;
@@ -90,7 +98,7 @@ HWY_INLINE void multiply_run(Ints (&dots)[kVectors][kTokens], Group group, std::
         } else {
           if (kStep == 0) dot = hn::Set(i32, Reader::start_of(cells[t].rounded, kRun));
           dot = kHasVnni ? hn::SumOfMulQuadAccumulate(i32, codes[v], x, dot)
-                         : hn::SumOfMulQuadAccumulate(i32, weights, x, dot);
+                         : hn::SumOfMulQuadAccumulate(i32, hn::BitCast(i8, codes[v]), x, dot);
         }
         pin(dot);
       }
@@ -101,12 +109,12 @@ HWY_INLINE void multiply_run(Ints (&dots)[kVectors][kTokens], Group group, std::
 // `first_run` is the place of the group's first run in the block that `scales` are of.
 template <class Form, std::size_t kVectors, std::size_t kTokens>
 HWY_INLINE void add_codes(Tile<kVectors, kTokens>& tile, Group group, const typename Form::Scales& scales,
-                          std::size_t first_run, std::size_t row, const InputCell* cells) {
+                          std::size_t first_run, std::size_t row, const InputCell* cells, const InputCell* splits) {
   using Reader = Coded<Form>;
   for_each_index<Reader::kRuns>([&](auto run) ASSAY_INLINED {
     if (run > 0) asm("" : "+r"(cells));  // Else GCC keeps the first run's broadcasts, on the stack.
     Ints dots[kVectors][kTokens];
-    multiply_run<Form, run.value>(dots, group, row, cells);
+    multiply_run<Form, run.value>(dots, group, row, cells, splits);
     Floats factors[kVectors];
     ASSAY_UNROLL
     for (std::size_t v = 0; v < kVectors; ++v)
@@ -137,10 +145,9 @@ HWY_INLINE void add_codes(Tile<kVectors, kTokens>& tile, Group group, const type
   });
 }
 
-// Asks for the tile's own rows of a later group.
-template <class Form, std::size_t kRows>
+// Asks for the tile's own rows of the group that is `kAhead` further on.
+template <class Form, std::size_t kRows, std::size_t kAhead>
 HWY_INLINE void prefetch_group(const PackedMatrix& weights, Group group, std::size_t index, std::size_t row) {
-  constexpr std::size_t kAhead = 6;  // Groups.
   ASSAY_UNROLL
   for (std::size_t plane = 0; plane < Form::kPlanes; ++plane) {
     ASSAY_UNROLL
@@ -160,13 +167,19 @@ HWY_INLINE void prefetch_group(const PackedMatrix& weights, Group group, std::si
 
 // Tile shapes, from the registers that a sum takes: one for float weights, and two for quantised ones.
 // With 16 registers, a quantised tile is faster when two vectors share each broadcast of the input, even though its
-// float sums then wait on the stack.
+// float sums then wait on the stack. Q8_0 has two broadcasts for each token and nothing to unpack, so four share them.
 
 template <class Form>
-constexpr std::size_t kMostTokens = is_quantized(Form::kType) ? (kHas32Registers ? 6 : 4) : (kHas32Registers ? 12 : 6);
+constexpr bool kTallTiles = !kHas32Registers && Form::kType == DataType::q8_0;
+
+template <class Form>
+constexpr std::size_t kMostTokens = kTallTiles<Form>            ? 2
+                                    : is_quantized(Form::kType) ? (kHas32Registers ? 6 : 4)
+                                                                : (kHas32Registers ? 12 : 6);
 
 template <class Form>
 constexpr std::size_t vectors_for(std::size_t tokens) {
+  if (kTallTiles<Form>) return kPanelRows / kLanes;
   const std::size_t sums = (kHas32Registers ? 24 : 12) / (is_quantized(Form::kType) ? 2 : 1);
   return std::clamp(std::bit_floor(sums / tokens), std::size_t{2}, kPanelRows / kLanes);
 }
@@ -175,6 +188,8 @@ constexpr std::size_t vectors_for(std::size_t tokens) {
 constexpr std::size_t kTokensOfWholeRows = (kHas32Registers ? 12 : 6) * kLanes / kPanelRows;
 
 using Sums = float[kPanelRows];  // Of one token.
+
+constexpr std::size_t kStretchGroups = 8;
 
 // Some groups of a panel, for the tokens of one tile.
 struct Stretch {
@@ -189,6 +204,8 @@ struct Stretch {
 template <class Form, std::size_t kTokens>
 HWY_NOINLINE void add_stretch(const PackedMatrix& matrix, const Stretch& given) {
   constexpr std::size_t kVectors = vectors_for<Form>(kTokens);
+  // Tiles that share the prefetching must look past the stretch that they are all in.
+  constexpr std::size_t kAhead = kHas32Registers || kTokens == 1 ? 6 : kStretchGroups;
   const PackedMatrix weights = matrix;
   const Stretch stretch = given;
   for (std::size_t row = 0; row < kPanelRows; row += kVectors * kLanes) {
@@ -203,11 +220,13 @@ HWY_NOINLINE void add_stretch(const PackedMatrix& matrix, const Stretch& given) 
     for (std::size_t index = stretch.first_group; index < stretch.last_group; ++index, cells += kTokenGroup) {
       Group group{weights.strip(0, index).bytes[0], weights.plane_strips * sizeof(Strip)};
       asm("" : "+r"(group.first_plane));  // Else GCC steps a pointer for each plane, and runs out of registers.
+      // Else it keeps the offset of each vector of each plane, on the stack.
+      if constexpr (kTallTiles<Form>) asm("" : "+r"(group.first_plane), "+r"(group.plane_bytes));
       if ((stretch.prefetches >> index % 8 & 1) != 0)
-        prefetch_group<Form, kVectors * kLanes>(weights, group, index, row);
+        prefetch_group<Form, kVectors * kLanes, kAhead>(weights, group, index, row);
       if constexpr (is_quantized(Form::kType)) {
         add_codes<Form>(tile, group, weights.scales<Form>(index), index % Form::kBlockGroups * Coded<Form>::kRuns, row,
-                        cells);
+                        cells, cells + PackedInput::split_offset(weights.columns));
       } else {
         add_floats<Form::kType>(tile, group, row, cells);
       }
@@ -266,7 +285,6 @@ void multiply(const Product& product) {
   }
   // All tiles take turns on a short stretch, so that the memory fetches the next while they compute. With 16
   // registers they make more and slower passes, so they also share the prefetching, or the memory would idle in most.
-  constexpr std::size_t kStretchGroups = kHas32Registers ? 8 : 4;
   std::uint8_t prefetches[kTokenGroup] = {};
   for (std::size_t bit = 0; bit < 8; ++bit)
     prefetches[kHas32Registers ? 0 : bit % tiles] |= static_cast<std::uint8_t>(1U << bit);

@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/row_kernels.cc"
 #include <hwy/foreach_target.h>
 
+#include "backend/cpu/forms-inl.h"
 #include "backend/cpu/rows-inl.h"
 
 #if HWY_TARGET & ASSAY_TARGETS
@@ -40,12 +41,12 @@ std::uint32_t largest_bits(const float* block) {
 void round_block(const float* values, float step, float inverse, InputCell::Rounded& block) {
   std::int32_t sums[2] = {};
   if (step > 0) {
-    const hn::Rebind<std::int8_t, FloatTag> i8;
+    const hn::Rebind<std::int8_t, FloatTag> bytes;
     // The second half's sum rides in the high bits of the first's.
     auto both = hn::Zero(i32);
     for (std::size_t i = 0; i < kInputBlock; i += kLanes) {
       const auto codes = hn::NearestInt(hn::Mul(load_floats(values + i), hn::Set(f32, inverse)));
-      hn::StoreU(hn::DemoteTo(i8, codes), i8, block.codes + i);
+      hn::StoreU(hn::DemoteTo(bytes, codes), bytes, block.codes + i);
       both = hn::Add(both, i < kInputBlock / 2 ? codes : hn::ShiftLeft<16>(codes));
     }
     const std::int32_t total = hn::ReduceSum(i32, both);
@@ -66,22 +67,41 @@ void round_block(const float* values, float step, float inverse, InputCell::Roun
   block.q6_starts[1] = kStart - 32 * sums[1];
 }
 
+void split_block(InputCell::Rounded& block, InputCell::Split& split) {
+  const hn::CappedTag<std::int8_t, kInputBlock> codes_tag;
+  const hn::RebindToUnsigned<decltype(codes_tag)> bytes;
+  const hn::Repartition<std::uint64_t, decltype(bytes)> sums;
+  block.q8_start = std::bit_cast<std::int32_t>(kRoundingShift);
+  for (std::size_t i = 0; i < kInputBlock; i += hn::MaxLanes(bytes)) {
+    const auto codes = hn::Load(codes_tag, block.codes + i);
+    const auto magnitudes = hn::BitCast(bytes, hn::Abs(codes));
+    const auto negative = hn::BitCast(bytes, hn::BroadcastSignBit(codes));
+    hn::Store(magnitudes, bytes, split.magnitudes + i);
+    hn::Store(hn::Xor(negative, hn::Set(bytes, 0x80)), bytes, split.flips + i);
+    block.q8_start += static_cast<std::int32_t>(hn::ReduceSum(sums, hn::SumsOf8(hn::And(magnitudes, negative))));
+  }
+}
+
 void pack_input(const PackedInput& input, std::size_t token, std::size_t first_column, const float* values,
                 std::size_t count) {
   InputCell* cell = input.cell(token, first_column);
   if (!input.rounded) return pack_floats(cell, values, count);
   // Each stage runs over several blocks, since within one block they would wait on each other.
   constexpr std::size_t kBlocks = 16;
+  const std::size_t to_split = PackedInput::split_offset(input.columns);
   for (std::size_t first = 0; first < count; first += kBlocks * kInputBlock) {
     const std::size_t blocks = std::min(kBlocks, (count - first) / kInputBlock);
     float steps[kBlocks], inverses[kBlocks];
     for (std::size_t i = 0; i < blocks; ++i) {
       __builtin_prefetch(cell + i * kTokenGroup, 1);
+      if (kSumsInPairs) __builtin_prefetch(cell + i * kTokenGroup + to_split, 1);
       steps[i] = input_step(largest_bits(values + first + i * kInputBlock));
       inverses[i] = steps[i] > 0 ? 1 / steps[i] : 0;
     }
+    for (std::size_t i = 0; i < blocks; ++i)
+      round_block(values + first + i * kInputBlock, steps[i], inverses[i], cell[i * kTokenGroup].rounded);
     for (std::size_t i = 0; i < blocks; ++i, cell += kTokenGroup) {
-      round_block(values + first + i * kInputBlock, steps[i], inverses[i], cell->rounded);
+      if (kSumsInPairs) split_block(cell->rounded, cell[to_split].split);
     }
   }
 }
@@ -143,6 +163,7 @@ void activate(Activation activation, const float* gate, float* values, std::size
 }  // namespace
 
 void fill_row_kernels(Kernels& table) {
+  table.splits_input = kSumsInPairs;
   table.pack_input = pack_input;
   table.normalize = normalize;
   table.rotate = rotate;
