@@ -99,7 +99,7 @@ def time_batched_bench(command: list[str], task: Task) -> Figures:
 def time_sweep_bench(command: list[str], task: Task) -> Figures:
     """It fills the context in steps of the prefill's length, and cannot repeat a run at a depth."""
     flags = ["-t", task.threads, "-tb", task.threads, "-c", task.depth + task.prefill, "-ub", task.prefill]
-    flags += ["-n", task.decode, "--sweep-stride", max(1, task.depth // task.prefill)]
+    flags += ["-n", task.decode, "--sweep-stride", max(1, task.depth // task.prefill), "--log-disable"]
     row = next(row for row in run_table([*command, "-m", task.model, *flags]) if row["N_KV"] == task.depth)
     return {"prefill": row["S_PP t/s"], "decode": row["S_TG t/s"]}
 

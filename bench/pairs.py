@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from bench.compare import Figures, summarise
+from bench.compare import Figures, in_turns, summarise
 from src.server.running_server import RunningServer
 
 
@@ -13,7 +13,7 @@ def time_pair(rounds: int, base: Callable[[], float], other: Callable[[], float]
     seconds: dict[Callable[[], float], list[float]] = {base: [], other: []}
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
-        for timer in (base, other) if number % 2 == 0 else (other, base):
+        for timer in in_turns([base, other], number):
             seconds[timer].append(timer())
     summary = summarise(seconds[other], seconds[base])
     return {"base_seconds": summary.pop("peer"), "seconds": summary.pop("assay"), **summary}

@@ -17,6 +17,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import tokenizers
@@ -88,19 +89,16 @@ def main() -> None:
     if min(options.threads, options.tokens - 2, options.batch, options.steps, options.rounds) < 1:
         parser.error("a count is too small")
 
-    ours: list[Turn] = []
-    theirs: dict[int, list[Turn]] = {size: [] for size in (options.batch, 1)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_examples(options, folder)
+        peers = {f"PyTorch, {n} at a time": partial(peer_turn, options, folder, n) for n in (options.batch, 1)}
+        contestants = {"Assay": partial(assay_turn, options, folder)} | peers
+        rows: dict[str, list[Turn]] = {label: [] for label in contestants}
         for number in range(options.rounds):
             print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
-            for size in in_turns([0, *theirs], number):
-                if size:
-                    theirs[size].append(peer_turn(options, folder, size))
-                else:
-                    ours.append(assay_turn(options, folder))
-        rows = {"Assay": ours} | {f"PyTorch, {size} at a time": turns for size, turns in theirs.items()}
+            for label in in_turns(list(contestants), number):
+                rows[label].append(contestants[label]())
         rows["Assay, recomputing"] = [assay_turn(options, folder, "--recompute")]
         rows["PyTorch, 1 at a time, recomputing"] = [peer_turn(options, folder, 1, "--recompute")]
 
@@ -110,7 +108,7 @@ def main() -> None:
     for label, turns in rows.items():
         peak = statistics.median(turn.peak_bytes for turn in turns)
         print(f"{label}: {options.batch * options.tokens / seconds(turns):.0f} tokens/s, {peak / 1e6:.0f} MB")
-    best = min(theirs.values(), key=seconds)
+    ours, best = rows["Assay"], min((rows[label] for label in peers), key=seconds)
     ratios = [other.step_seconds / own.step_seconds for own, other in zip(ours, best, strict=True)]
     print(f"ratio {seconds(best) / seconds(ours):.2f} (rounds: {min(ratios):.2f} to {max(ratios):.2f})")
 
