@@ -16,6 +16,7 @@ import shlex
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,7 +60,8 @@ def run_json(command: Sequence[object], opening: str) -> Any:
 
 def run_table(command: Sequence[object]) -> list[Figures]:
     """The rows of the Markdown table that a program prints; ik_llama.cpp puts it on standard error."""
-    table = run(command, "|    PP |", with_errors=True)
+    with tempfile.TemporaryDirectory() as folder:  # Else it leaves a log in the working folder.
+        table = run([*command, "--log-file", Path(folder) / "peer"], "|    PP |", with_errors=True)
     lines = [line.strip("| ") for line in table.splitlines() if line.startswith("|")]
     names, _, *rows = ([cell.strip() for cell in line.split("|")] for line in lines)
     return [dict(zip(names, map(float, row), strict=True)) for row in rows]
@@ -99,7 +101,7 @@ def time_batched_bench(command: list[str], task: Task) -> Figures:
 def time_sweep_bench(command: list[str], task: Task) -> Figures:
     """It fills the context in steps of the prefill's length, and cannot repeat a run at a depth."""
     flags = ["-t", task.threads, "-tb", task.threads, "-c", task.depth + task.prefill, "-ub", task.prefill]
-    flags += ["-n", task.decode, "--sweep-stride", max(1, task.depth // task.prefill), "--log-disable"]
+    flags += ["-n", task.decode, "--sweep-stride", max(1, task.depth // task.prefill)]
     row = next(row for row in run_table([*command, "-m", task.model, *flags]) if row["N_KV"] == task.depth)
     return {"prefill": row["S_PP t/s"], "decode": row["S_TG t/s"]}
 
