@@ -65,7 +65,7 @@ class Auditor {
   }
 
   void packing(DataType type) {
-    check("packing", info(type).name, [&] { return packing_agrees(matrix(type)); });
+    check("packing", info(type).name, [&] { return packing_agrees(kernels_, matrix(type)); });
   }
 
   void input(DataType type) {

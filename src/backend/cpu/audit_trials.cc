@@ -26,7 +26,7 @@ bool same_bits(FloatSpan actual, FloatSpan expected) {
 
 // A matrix both as a file stores it and in panels.
 struct Weights {
-  explicit Weights(const Matrix& source) : stored(source.bytes()), packed(source), memory(packed.bytes) {
+  Weights(const Matrix& source, Layout layout) : stored(source.bytes()), packed(source, layout), memory(packed.bytes) {
     source.read_rows(0, source.rows(), stored.data());
     packed.data = memory.data();
     packed.pack(source, 0, packed.panels());
@@ -156,8 +156,8 @@ std::vector<float> as_cached(DataType type, FloatSpan values) {
 
 }  // namespace
 
-bool packing_agrees(const Matrix& weights) {
-  const Weights both(weights);
+bool packing_agrees(const Kernels& kernels, const Matrix& weights) {
+  const Weights both(weights, kernels.layout);
   std::vector<float> actual(weights.columns()), expected(weights.columns());
   for (std::size_t row = 0; row < weights.rows(); ++row) {
     both.packed.decode_row(row, actual);
@@ -182,7 +182,7 @@ bool input_agrees(const Kernels& kernels, bool rounded, FloatSpan input, std::si
 }
 
 bool product_agrees(const Kernels& kernels, const Matrix& weights, FloatSpan bias, FloatSpan input) {
-  const Weights both(weights);
+  const Weights both(weights, kernels.layout);
   const std::size_t rows = weights.rows(), columns = weights.columns(), stride = rows + 1;
   const std::size_t all_tokens = input.size() / columns, panels = both.packed.panels();
   const Cells cells(is_quantized(weights.type()), all_tokens, columns);
@@ -291,7 +291,7 @@ bool update_agrees(const Kernels& kernels, const LowRank& update, std::size_t ro
 }
 
 bool unpacking_agrees(const Kernels& kernels, const Matrix& weights) {
-  const Weights both(weights);
+  const Weights both(weights, kernels.layout);
   const std::size_t stride = weights.columns() + kInputBlock;
   std::vector<float> actual(both.packed.panels() * kPanelRows * stride), expected(weights.columns());
   for (std::size_t row = 0; row < weights.rows(); ++row) {

@@ -15,7 +15,7 @@ namespace assay::cpu {
 using FloatSpan = std::span<const float>;
 
 // Packs the weights into panels, and looks up every row again.
-bool packing_agrees(const Matrix& weights);
+bool packing_agrees(const Kernels& kernels, const Matrix& weights);
 
 // `input` holds some tokens of `columns` values.
 bool input_agrees(const Kernels& kernels, bool rounded, FloatSpan input, std::size_t columns);

@@ -39,7 +39,7 @@ class CpuBackend final : public Backend {
         program_(std::move(program)),
         capacity_(capacity),
         kernels_(kernels),
-        weights_(program_.weights, pool_, hooks),
+        weights_(program_.weights, kernels_.layout, pool_, hooks),
         pools_{{program_, capacity, false}, {program_, capacity, true}},
         states_(capacity.states * program_.state_bytes()),
         experts_(program_, weights_, kernels_, capacity.rows),

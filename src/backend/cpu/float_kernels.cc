@@ -198,7 +198,7 @@ HWY_NOINLINE void unpack_as(const PackedMatrix& weights, std::size_t panel, std:
     const Group group{weights.strip(0, index).bytes[0], weights.plane_strips * sizeof(Strip)};
     // A strip of columns goes on in the next panels, which no prefetcher foresees.
     for (std::size_t plane = 0; plane < Form::kPlanes; ++plane) {
-      const std::uint8_t* ahead = group.plane(plane) + 2 * weights.panel_groups * sizeof(Strip);
+      const std::uint8_t* ahead = weights.strip(plane, index + 2 * weights.panel_groups).bytes[0];
       __builtin_prefetch(ahead, 0, 2);
       __builtin_prefetch(ahead + 64, 0, 2);
     }

@@ -19,6 +19,16 @@ namespace assay::cpu {
   }
 ASSAY_FOR_EACH_TARGET(ASSAY_DECLARE)
 
+// Ice Lake fetches several streams a quarter faster than one, and Zen 5 one a tenth faster than several.
+static bool prefers_one_stream() {
+#if defined(__x86_64__)
+  // Zen 5 is AMD's first with this extension. Compilers before GCC 14 have no name for the family.
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
+#else
+  return false;
+#endif
+}
+
 std::vector<Kernels> available_kernels() {
   std::int64_t supported = hwy::SupportedTargets();
   // The kernels use no BF16 instruction, so this target also serves the many CPUs that have only the dot product.
@@ -36,6 +46,9 @@ std::vector<Kernels> available_kernels() {
     N_##target::fill_gradient_kernels(table);            \
   }
   ASSAY_FOR_EACH_TARGET(ASSAY_OFFER)
+  for (Kernels& table : tables) {
+    table.layout = table.reads_by_group && prefers_one_stream() ? Layout::by_group : Layout::by_plane;
+  }
   return tables;
 }
 

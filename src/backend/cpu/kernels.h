@@ -164,7 +164,9 @@ using reference::SoftmaxSums;
 
 struct Kernels {
   std::string_view isa;
-  bool splits_input;  // Whether the products read split cells.
+  bool splits_input;    // Whether the products read split cells.
+  bool reads_by_group;  // Whether they have code for that layout too.
+  Layout layout;        // The one to pack weights in.
 
   // Stores `count` values of one token from `first_column` on, which starts a cell.
   void (*pack_input)(const PackedInput& input, std::size_t token, std::size_t first_column, const float* values,

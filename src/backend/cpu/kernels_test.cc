@@ -26,10 +26,16 @@ class EveryInstructionSet : public ::testing::Test {
                      const std::vector<float>& input, const std::vector<float>& bias) {
     SCOPED_TRACE(::testing::Message() << info(type).name << ' ' << rows << 'x' << columns);
     const Matrix weights(Tensor{"", type, {rows, columns}, stored});
-    EXPECT_TRUE(packing_agrees(weights));
-    for (const Kernels& kernels : tables) {
+    for (Kernels kernels : tables) {
       EXPECT_TRUE(input_agrees(kernels, is_quantized(type), input, columns)) << kernels.isa;
-      EXPECT_TRUE(product_agrees(kernels, weights, bias, input)) << kernels.isa;
+      for (const Layout layout : {Layout::by_plane, Layout::by_group}) {
+        if (layout == Layout::by_group && !kernels.reads_by_group) continue;
+        kernels.layout = layout;
+        SCOPED_TRACE(::testing::Message() << kernels.isa << (layout == Layout::by_plane ? " by plane" : " by group"));
+        EXPECT_TRUE(packing_agrees(kernels, weights));
+        EXPECT_TRUE(product_agrees(kernels, weights, bias, input));
+        EXPECT_TRUE(unpacking_agrees(kernels, weights));
+      }
     }
   }
 

@@ -4,10 +4,9 @@
 
 namespace assay::cpu {
 
-PackedWeights::PackedWeights(std::span<const Matrix> sources, ThreadPool& pool, const LoadHooks& hooks)
-    : matrices_(sources.begin(), sources.end()) {
+PackedWeights::PackedWeights(std::span<const Matrix> sources, Layout layout, ThreadPool& pool, const LoadHooks& hooks) {
   std::size_t bytes = 0;
-  for (const PackedMatrix& matrix : matrices_) bytes += matrix.bytes;
+  for (const Matrix& source : sources) bytes += matrices_.emplace_back(source, layout).bytes;
   memory_ = PageBuffer(bytes);
 
   // A piece is a few huge pages, so that threads seldom wait for the same one to be cleared.

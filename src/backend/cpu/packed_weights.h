@@ -14,7 +14,7 @@ namespace assay::cpu {
 // All of a Program's matrices, packed into one allocation. The file's pages leave resident memory as they are read.
 class PackedWeights {
  public:
-  PackedWeights(std::span<const Matrix> sources, ThreadPool& pool, const LoadHooks& hooks = {});
+  PackedWeights(std::span<const Matrix> sources, Layout layout, ThreadPool& pool, const LoadHooks& hooks = {});
 
   const PackedMatrix& operator[](WeightId id) const { return matrices_[id]; }
 

@@ -141,13 +141,22 @@ float get(CodedForm<Stored>, const PackedMatrix& matrix, std::size_t panel, std:
 
 }  // namespace
 
-PackedMatrix::PackedMatrix(const Matrix& source) : type(source.type()), rows(source.rows()), columns(source.columns()) {
+PackedMatrix::PackedMatrix(const Matrix& source, Layout order)
+    : type(source.type()), layout(order), rows(source.rows()), columns(source.columns()) {
   with_form(type, [&]<class Form>(Form) {
     panel_groups = (columns + Form::kGroupColumns - 1) / Form::kGroupColumns;
     const std::size_t groups = panels() * panel_groups;
-    // Planes a multiple of 4 kB apart would share cache sets, and all cross into a new page at the same moment.
-    plane_strips = groups + (groups >= 256 && groups % 8 == 0 ? 5 : 0);
-    bytes = Form::kPlanes * plane_strips * sizeof(Strip);
+    if (layout == Layout::by_plane) {
+      // Planes a multiple of 4 kB apart would share cache sets, and all cross into a new page at the same moment.
+      plane_strips = groups + (groups >= 256 && groups % 8 == 0 ? 5 : 0);
+      group_strips = 1;
+      strips = Form::kPlanes * plane_strips;
+    } else {
+      plane_strips = 1;
+      group_strips = Form::kPlanes;
+      strips = Form::kPlanes * groups;
+    }
+    bytes = strips * sizeof(Strip);
     if constexpr (is_quantized(Form::kType)) bytes += groups / Form::kBlockGroups * sizeof(typename Form::Scales);
   });
 }

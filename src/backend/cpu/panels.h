@@ -2,8 +2,7 @@
 // output then sums along its row in one order at any vector width. Packing loses nothing, and adds under 5% to the
 // bytes of a format, beside zeros that fill the last panel and the last group.
 //
-// A group is some columns of a panel. Its bytes are dealt over several planes, each of which runs through the whole
-// matrix, so that a product reads several streams at once: a core fetches those a quarter faster than it does one.
+// A group is some columns of a panel. Its bytes are dealt over several planes, which a `Layout` places in memory.
 #pragma once
 
 #include <cstddef>
@@ -75,28 +74,37 @@ auto with_form(DataType type, const Use& use) {
   return with_block(type, [&]<class Stored>(std::type_identity<Stored>) { return use(CodedForm<Stored>{}); });
 }
 
+// It changes the speed, and no result.
+enum class Layout : std::uint8_t {
+  by_plane,  // Each plane runs through the whole matrix, so a product reads several streams at once.
+  by_group,  // A group's planes lie together, so it reads one.
+};
+
 // Groups are numbered through the matrix, panel after panel.
 struct PackedMatrix {
   DataType type;
+  Layout layout;
   std::size_t rows;
   std::size_t columns;
   std::size_t panel_groups;
-  std::size_t plane_strips;  // From one plane to the next. The scales follow the last.
+  std::size_t plane_strips;  // From one plane to the next.
+  std::size_t group_strips;  // From one group to the next.
+  std::size_t strips;        // All of them. The scales follow.
   std::size_t bytes;
   std::byte* data = nullptr;  // Not owned. `bytes` zeros, on a cache line, before packing.
 
-  explicit PackedMatrix(const Matrix& source);
+  PackedMatrix(const Matrix& source, Layout order);
 
   std::size_t panels() const { return (rows + kPanelRows - 1) / kPanelRows; }
   std::size_t panel_bytes() const { return bytes / panels(); }
 
   Strip& strip(std::size_t plane, std::size_t group) const {
-    return reinterpret_cast<Strip*>(data)[plane * plane_strips + group];
+    return reinterpret_cast<Strip*>(data)[plane * plane_strips + group * group_strips];
   }
 
   template <class Form>
   Form::Scales& scales(std::size_t group) const {
-    return reinterpret_cast<Form::Scales*>(&strip(Form::kPlanes, 0))[group / Form::kBlockGroups];
+    return reinterpret_cast<Form::Scales*>(data + strips * sizeof(Strip))[group / Form::kBlockGroups];
   }
 
   // Fills the panels from `first` to `last`.

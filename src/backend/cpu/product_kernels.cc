@@ -145,23 +145,33 @@ HWY_INLINE void add_codes(Tile<kVectors, kTokens>& tile, Group group, const type
   });
 }
 
+// Asks for the scales of the group at `index`: an equal share of those that are a block further on.
+template <class Form>
+HWY_INLINE void prefetch_scales(const PackedMatrix& weights, std::size_t index) {
+  if constexpr (is_quantized(Form::kType)) {
+    constexpr std::size_t kShare = sizeof(typename Form::Scales) / Form::kBlockGroups;
+    const auto* scales =
+        reinterpret_cast<const char*>(&weights.scales<Form>(0)) + (index + Form::kBlockGroups) * kShare;
+    ASSAY_UNROLL
+    for (std::size_t line = 0; line < kShare; line += 64) __builtin_prefetch(scales + line);
+  }
+}
+
 // Asks for the tile's own rows of the group that is `kAhead` further on.
-template <class Form, std::size_t kRows, std::size_t kAhead>
-HWY_INLINE void prefetch_group(const PackedMatrix& weights, Group group, std::size_t index, std::size_t row) {
+template <class Form, Layout kLayout, std::size_t kRows, std::size_t kAhead>
+HWY_INLINE void prefetch_group(Group group, std::size_t row) {
+  if constexpr (kLayout == Layout::by_group)
+    group.first_plane += kAhead * Form::kPlanes * sizeof(Strip);
+  else
+    group.first_plane += kAhead * sizeof(Strip);
   ASSAY_UNROLL
   for (std::size_t plane = 0; plane < Form::kPlanes; ++plane) {
     ASSAY_UNROLL
-    for (std::size_t line = 0; line < 4 * kRows; line += 64)
-      __builtin_prefetch(group.plane(plane) + kAhead * sizeof(Strip) + 4 * row + line);
-  }
-  if constexpr (is_quantized(Form::kType)) {
-    if (row > 0) return;
-    // Each group asks for an equal share of the scales, a block further on.
-    constexpr std::size_t kShare = sizeof(typename Form::Scales) / Form::kBlockGroups;
-    const auto* scales =
-        reinterpret_cast<const char*>(&weights.scales<Form>(0)) + (index + kAhead + Form::kBlockGroups) * kShare;
-    ASSAY_UNROLL
-    for (std::size_t line = 0; line < kShare; line += 64) __builtin_prefetch(scales + line);
+    for (std::size_t line = 0; line < 4 * kRows; line += 64) {
+      // In one stream they must stay in rising order, which the CPU's own prefetcher follows.
+      if constexpr (kLayout == Layout::by_group) asm volatile("" : "+r"(group.first_plane));
+      __builtin_prefetch(group.plane(plane) + 4 * row + line);
+    }
   }
 }
 
@@ -191,6 +201,18 @@ using Sums = float[kPanelRows];  // Of one token.
 
 constexpr std::size_t kStretchGroups = 8;
 
+// Whether the tiles that take turns on a stretch each fetch a part of the next. If the first fetches it all, the memory
+// idles during the others: with 16 registers those are many and slow, and one stream is too slow to make up for them.
+constexpr bool shares_prefetching(Layout layout) { return !kHas32Registers || layout == Layout::by_group; }
+
+// In groups: 768 bytes of each plane, or 5 kB of one stream. Tiles that share the prefetching must also look past the
+// stretch that they are all in.
+template <class Form>
+constexpr std::size_t prefetch_distance(Layout layout, std::size_t tokens) {
+  const std::size_t least = layout == Layout::by_plane ? 6 : 40 / Form::kPlanes;
+  return tokens > 1 && shares_prefetching(layout) ? std::max(least, kStretchGroups) : least;
+}
+
 // Some groups of a panel, for the tokens of one tile.
 struct Stretch {
   std::size_t first_group;
@@ -201,12 +223,14 @@ struct Stretch {
   std::uint8_t prefetches;  // Bit i is for the groups whose index is i modulo 8.
 };
 
-template <class Form, std::size_t kTokens>
+template <class Form, Layout kLayout, std::size_t kTokens>
 HWY_NOINLINE void add_stretch(const PackedMatrix& matrix, const Stretch& given) {
   constexpr std::size_t kVectors = vectors_for<Form>(kTokens);
-  // Tiles that share the prefetching must look past the stretch that they are all in.
-  constexpr std::size_t kAhead = kHas32Registers || kTokens == 1 ? 6 : kStretchGroups;
-  const PackedMatrix weights = matrix;
+  constexpr std::size_t kAhead = prefetch_distance<Form>(kLayout, kTokens);
+  PackedMatrix weights = matrix;
+  // The same values, as constants.
+  weights.group_strips = kLayout == Layout::by_group ? Form::kPlanes : 1;
+  if (kLayout == Layout::by_group) weights.plane_strips = 1;
   const Stretch stretch = given;
   for (std::size_t row = 0; row < kPanelRows; row += kVectors * kLanes) {
     Tile<kVectors, kTokens> tile;
@@ -222,8 +246,10 @@ HWY_NOINLINE void add_stretch(const PackedMatrix& matrix, const Stretch& given) 
       asm("" : "+r"(group.first_plane));  // Else GCC steps a pointer for each plane, and runs out of registers.
       // Else it keeps the offset of each vector of each plane, on the stack.
       if constexpr (kTallTiles<Form>) asm("" : "+r"(group.first_plane), "+r"(group.plane_bytes));
-      if ((stretch.prefetches >> index % 8 & 1) != 0)
-        prefetch_group<Form, kVectors * kLanes, kAhead>(weights, group, index, row);
+      if ((stretch.prefetches >> index % 8 & 1) != 0) {
+        prefetch_group<Form, kLayout, kVectors * kLanes, kAhead>(group, row);
+        if (row == 0) prefetch_scales<Form>(weights, index + kAhead);
+      }
       if constexpr (is_quantized(Form::kType)) {
         add_codes<Form>(tile, group, weights.scales<Form>(index), index % Form::kBlockGroups * Coded<Form>::kRuns, row,
                         cells, cells + PackedInput::split_offset(weights.columns));
@@ -255,16 +281,22 @@ void write_panel(const Product& product, std::size_t panel, std::size_t first_to
 // One form's kernels, by the tokens of a tile.
 using TileKernels = std::span<void (*const)(const PackedMatrix&, const Stretch&)>;
 
-template <class Form, std::size_t... kIndex>
+template <class Form, Layout kLayout, std::size_t... kIndex>
 TileKernels kernels_of(std::index_sequence<kIndex...>) {
-  static constexpr void (*kKernels[])(const PackedMatrix&, const Stretch&) = {add_stretch<Form, kIndex + 1>...};
+  static constexpr void (*kKernels[])(const PackedMatrix&,
+                                      const Stretch&) = {add_stretch<Form, kLayout, kIndex + 1>...};
   return kKernels;
 }
 
 void multiply(const Product& product) {
   const PackedMatrix& weights = product.weights;
-  const TileKernels kernels = with_form(
-      weights.type, []<class Form>(Form) { return kernels_of<Form>(std::make_index_sequence<kMostTokens<Form>>()); });
+  const TileKernels kernels = with_form(weights.type, [&]<class Form>(Form) {
+    constexpr auto kTiles = std::make_index_sequence<kMostTokens<Form>>();
+    if constexpr (kHasVnni) {
+      if (weights.layout == Layout::by_group) return kernels_of<Form, Layout::by_group>(kTiles);
+    }
+    return kernels_of<Form, Layout::by_plane>(kTiles);
+  });
   // Tiles of nearly equal size: 8 tokens go as 4 and 4, not as 6 and 2.
   const std::size_t tiles = (product.tokens + kernels.size() - 1) / kernels.size(), groups = weights.panel_groups;
   std::size_t starts[kTokenGroup + 1];
@@ -283,11 +315,10 @@ void multiply(const Product& product) {
     }
     return;
   }
-  // All tiles take turns on a short stretch, so that the memory fetches the next while they compute. With 16
-  // registers they make more and slower passes, so they also share the prefetching, or the memory would idle in most.
+  // All tiles take turns on a short stretch, so that the memory fetches the next while they compute.
   std::uint8_t prefetches[kTokenGroup] = {};
   for (std::size_t bit = 0; bit < 8; ++bit)
-    prefetches[kHas32Registers ? 0 : bit % tiles] |= static_cast<std::uint8_t>(1U << bit);
+    prefetches[shares_prefetching(weights.layout) ? bit % tiles : 0] |= static_cast<std::uint8_t>(1U << bit);
   const std::size_t stride = tiles == 1 && product.tokens <= kTokensOfWholeRows ? groups : kStretchGroups;
   for (std::size_t panel = product.first_panel; panel < product.last_panel; ++panel) {
     for (std::size_t done = 0; done < groups; done += stride) {
@@ -304,7 +335,10 @@ void multiply(const Product& product) {
 
 }  // namespace
 
-void fill_product_kernels(Kernels& table) { table.multiply = multiply; }
+void fill_product_kernels(Kernels& table) {
+  table.multiply = multiply;
+  table.reads_by_group = kHasVnni;
+}
 
 }  // namespace assay::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
