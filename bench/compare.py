@@ -13,6 +13,7 @@ Python's standard library.
 import argparse
 import json
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
@@ -41,11 +42,11 @@ class Task:
 Timer = Callable[[list[str], Task], Figures]
 
 
-def run(command: Sequence[object], marker: str, with_errors: bool = False) -> str:
+def run(command: Sequence[object], marker: str, with_errors: bool = False, folder: str | None = None) -> str:
     """Gives the output from `marker` on."""
     words = [str(word) for word in command]
     try:
-        result = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+        result = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False, cwd=folder)
     except OSError as error:
         sys.exit(f"{shlex.join(words)} could not be started: {error}")
     output = result.stdout + result.stderr if with_errors else result.stdout
@@ -60,8 +61,10 @@ def run_json(command: Sequence[object], opening: str) -> Any:
 
 def run_table(command: Sequence[object]) -> list[Figures]:
     """The rows of the Markdown table that a program prints; ik_llama.cpp puts it on standard error."""
-    with tempfile.TemporaryDirectory() as folder:  # Else it leaves a log in the working folder.
-        table = run([*command, "--log-file", Path(folder) / "peer"], "|    PP |", with_errors=True)
+    program = Path(shutil.which(str(command[0])) or str(command[0])).absolute()
+    # ik_llama.cpp leaves a log in the working folder. The flags that move it or turn it off can lose the table.
+    with tempfile.TemporaryDirectory() as folder:
+        table = run([program, *command[1:]], "|    PP |", with_errors=True, folder=folder)
     lines = [line.strip("| ") for line in table.splitlines() if line.startswith("|")]
     names, _, *rows = ([cell.strip() for cell in line.split("|")] for line in lines)
     return [dict(zip(names, map(float, row), strict=True)) for row in rows]
@@ -189,7 +192,8 @@ def main() -> None:
     if options.depth < 0 or not 0 <= options.drop_below <= 1:
         parser.error("--depth must be at least 0, and --drop-below from 0 to 1")
     depth = max(options.depth, 1 if options.streams else 0)  # llama-batched-bench needs a prompt.
-    task = Task(options.model, options.threads, options.prefill, options.decode, depth, options.streams, options.repeat)
+    model = str(Path(options.model).absolute())
+    task = Task(model, options.threads, options.prefill, options.decode, depth, options.streams, options.repeat)
     try:
         timers = {options.assay: time_assay} | {peer: timer_for(peer, task) for peer in options.peer}
     except ValueError as error:
