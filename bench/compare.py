@@ -77,6 +77,7 @@ def joined(counts: Sequence[int]) -> str:
 def time_assay(command: list[str], task: Task) -> Figures:
     flags = ["--threads", task.threads, "--prefill", 0 if task.streams else task.prefill, "--decode", task.decode]
     flags += ["--depths", task.depth, "--streams", joined(task.streams or [1]), "--repeat", task.repeat]
+    flags += ["--device", "cpu"]
     report = run_json([command[0], "bench", task.model, *flags, "--no-limits", "--json", *command[1:]], "{")
     return {
         f"decode_{row['streams']}" if task.streams else row["work"]: row["tokens_per_second"]

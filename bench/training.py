@@ -63,7 +63,7 @@ def write_examples(options: argparse.Namespace, folder: Path) -> None:
 def assay_turn(options: argparse.Namespace, folder: Path, *flags: str) -> Turn:
     command = [options.assay, "train", options.model, "--data", folder / "data.jsonl", "-o", folder / "out", "--force"]
     recipe = ["--epochs", 1, "--batch", options.batch, "--val-split", 0, "--threads", options.threads]
-    _, peak = run_to_end([*command, *recipe, *flags])
+    _, peak = run_to_end([*command, *recipe, "--device", "cpu", *flags])
     rows = map(json.loads, (folder / "out" / "train_log.jsonl").read_text().splitlines())
     ends = [row["elapsed"] for row in rows if "loss" in row]
     return Turn(statistics.median(later - earlier for earlier, later in itertools.pairwise(ends)), peak)

@@ -24,7 +24,7 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.4)
   set_target_properties(assay_cuda PROPERTIES CUDA_ARCHITECTURES "${ASSAY_CUDA_ARCHITECTURES}" CUDA_STANDARD 20
                         CUDA_RUNTIME_LIBRARY Static CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
   # -fmad=false is nvcc's -ffp-contract=off.
-  set(nvcc_options -fmad=false --expt-relaxed-constexpr --threads=0 $<$<BOOL:${ASSAY_WERROR}>:-Werror=all-warnings>)
+  set(nvcc_options -fmad=false -Xptxas=--register-usage-level=10 --expt-relaxed-constexpr --threads=0 $<$<BOOL:${ASSAY_WERROR}>:-Werror=all-warnings>)
   target_compile_options(assay_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
   set(has_cuda ON)
 else()

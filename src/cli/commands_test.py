@@ -84,8 +84,9 @@ def test_bad_flags_are_named_before_any_download(refusal, tiny, tmp_path):
         assert hub.requests == []
 
 
-def test_without_a_gpu_auto_is_the_cpu_and_asking_for_one_is_an_error(assay, refusal, tiny):
-    env = os.environ | {"ASSAY_DEVICE": "auto", "CUDA_VISIBLE_DEVICES": ""}
+def test_without_a_gpu_the_default_is_the_cpu_and_asking_for_one_is_an_error(assay, refusal, tiny):
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    del env["ASSAY_DEVICE"]
     done = assay("bench", tiny("llama"), "--prefill", 1, "--decode", 0, "--no-limits", "--json", env=env)
     assert json.loads(done.stdout)["backend"].startswith("cpu")
     cause = refusal("bench", tiny("llama"), "--device", "cuda", env=env).removeprefix("assay: ").split(";")[0]

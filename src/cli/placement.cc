@@ -8,8 +8,7 @@
 namespace assay {
 namespace {
 
-// Not `automatic`, since the CUDA back end has run only under emulation.
-constexpr DeviceKind kDefaultDevice = DeviceKind::cpu;
+constexpr DeviceKind kDefaultDevice = DeviceKind::automatic;
 
 // The host's pool is touched only as it is used, beside other programs. A GPU's is taken at once, and is there for
 // this.
@@ -81,7 +80,7 @@ Devices find_devices(const ModelOptions& options) {
     throw InputError("--isa chooses the CPU's instructions; drop it or --device cuda.");
   }
   const DeviceKind wanted = options.device.value_or(kDefaultDevice);
-  if (wanted == DeviceKind::cpu) return {std::nullopt, options.device ? "--device" : "the default"};
+  if (wanted == DeviceKind::cpu) return {std::nullopt, "--device"};
   try {
     return {find_gpu(), ""};
   } catch (const InputError& error) {

@@ -29,11 +29,10 @@ std::string certify_command(const ServeOptions& options, const ServedModel& serv
   if (model.quant) command += fmt::format(" --quant {}", info(*model.quant).name);
   if (model.kv_type != ModelOptions().kv_type) command += fmt::format(" --kv-type {}", info(model.kv_type).name);
   if (!served.rope_scaling.empty()) command += " --rope-scaling " + shell_word(served.rope_scaling);
-  if (served.fingerprint.backend != "cpu") command += " --device cuda";
   if (!options.answers.chat_template.empty())
     command += " --chat-template " + shell_word(options.answers.chat_template);
   if (!options.vault.empty()) command += " --vault " + shell_word(options.vault);
-  return command;
+  return command + (served.fingerprint.backend == "cpu" ? " --device cpu" : " --device cuda");
 }
 
 std::string refusal(const ModelFiles& files, const std::optional<StoredVerdict>& found, const std::string& command) {

@@ -56,7 +56,7 @@ def test_serving_makes_no_vault_and_needs_no_home(shown, tiny, data_folder):
 def test_only_a_certified_model_passes_the_gate(shown, judge, refused, tiny):
     model = tiny("llama")
     fingerprint = shown(model)["fingerprint"]
-    assert f"run `assay certify {model}`." in refused(model)
+    assert f"run `assay certify {model} --device cpu`." in refused(model)
     for verdict, words in (("self-consistent", "--with transformers`"), ("failed", "failed its certification")):
         judge(model, fingerprint, verdict)
         assert shown(model)["verdict"] == verdict
@@ -75,7 +75,7 @@ def test_a_verdict_holds_for_a_copy_but_for_no_other_setting(shown, judge, refus
     assert shown(copy)["verdict"] == "certified"
     for flags in (["--quant", "q8_0"], ["--kv-type", "f32"], ["--chat-template", template], ["--vault", tmp_path]):
         command = refused(copy, *flags).split("`")[1]
-        assert shlex.split(command) == ["assay", "certify", str(copy), *map(str, flags)]
+        assert shlex.split(command) == ["assay", "certify", str(copy), *map(str, flags), "--device", "cpu"]
     tokenizer = json.loads((copy / "tokenizer.json").read_text())
     tokenizer["model"]["merges"].pop()
     (copy / "tokenizer.json").write_text(json.dumps(tokenizer))
@@ -88,7 +88,7 @@ def test_a_verdict_holds_for_a_copy_but_for_no_other_setting(shown, judge, refus
 )
 def test_the_command_that_certifies_has_the_scaling_in_use(refused, tiny, name, flags, scaling):
     command = refused(tiny(name), *flags).split("`")[1]
-    assert shlex.split(command) == ["assay", "certify", str(tiny(name)), "--rope-scaling", scaling]
+    assert shlex.split(command) == ["assay", "certify", str(tiny(name)), "--rope-scaling", scaling, "--device", "cpu"]
 
 
 def test_a_template_is_the_same_with_a_byte_order_mark_and_crlf(judge, tiny, tmp_path):

@@ -47,6 +47,7 @@ Outcome check(const SavedAnswer& saved, const VerifyOptions& options) {
   settings.quant = settings.quant ? settings.quant : receipt.provenance.quant;
   settings.kv_type = options.kv_type.value_or(receipt.provenance.kv_type);
   settings.rope_scaling = receipt.provenance.rope_scaling;
+  if (!settings.device && receipt.provenance.fingerprint.backend == "cpu") settings.device = DeviceKind::cpu;
   settings.snapshots = 1;  // For the prompt's end, from which each answer goes on.
   if (const std::string& adapter = receipt.provenance.fingerprint.adapter;
       !adapter.empty() && settings.adapters.empty())

@@ -29,10 +29,16 @@ struct Merger {
   __device__ float merge(float so_far, float of_tile) const { return fmaf(of_tile, other, so_far * own); }
 };
 
-// A tile of keys or values. Heads narrower than kWidth are filled with zeros. The 16 spare bytes of a row spread a
-// column over all banks.
+// A tile of keys or values, in units that are laid out as those of a `PackedInput`. Heads narrower than kWidth are
+// filled with zeros.
 template <int kWidth>
-using Tile = Chunk<std::uint16_t>[kKeyTile][kWidth / 8 + 1];
+struct Tile {
+  Chunk<std::uint16_t> units[kWidth / kUnitColumns][kKeyTile * 8];
+
+  __device__ Chunk<std::uint16_t>& at(unsigned key, unsigned chunk) {
+    return units[chunk / 8][8 * key + (chunk % 8 ^ key % 8)];
+  }
+};
 
 struct Range {
   int first;
@@ -54,21 +60,47 @@ struct Slice {
 template <int kWidth>
 __device__ __forceinline__ void copy_tile(Tile<kWidth>& to, const AttentionLayer& layer, const PageId* pages, int tile,
                                           Range seen, Slice slice) {
-  constexpr int kChunks = kWidth / 8, kRowsAtOnce = kThreads / kChunks;
-  const int chunk = threadIdx.x % kChunks, channel = slice.first_channel + 8 * chunk;
+  constexpr unsigned kChunks = kWidth / 8, kRowsAtOnce = kThreads / kChunks;
+  const unsigned chunk = threadIdx.x % kChunks, own_row = threadIdx.x % kThreads / kChunks;
+  const int channel = slice.first_channel + 8 * chunk, start = tile * kKeyTile;
   const std::uint16_t* sources[kKeyTile / kPage];
   ASSAY_UNROLL
   for (int page = 0; page < kKeyTile / kPage; ++page) {
-    const int index = min(max(tile * kKeyTile + page * kPage, seen.first), seen.last) / kPage;
-    sources[page] = layer.key(pages[index], slice.kv_head, 0) + slice.side * layer.value_offset();
+    const unsigned index = min(max(start + page * kPage, seen.first), seen.last);
+    sources[page] = layer.key(pages[index / kPage], slice.kv_head, 0) + slice.side * layer.value_offset();
   }
-  ASSAY_UNROLL
-  for (int first = 0; first < kKeyTile; first += kRowsAtOnce) {
-    const int row = first + threadIdx.x / kChunks, position = tile * kKeyTile + row;
-    const bool wanted = position >= seen.first && position <= seen.last && channel < layer.width;
-    copy_async(&to[row][chunk], sources[first / kPage] + (wanted ? row % kPage * layer.width + channel : 0), wanted);
+  if (layer.width == kWidth && start >= seen.first && start + kKeyTile - 1 <= seen.last) {
+    ASSAY_UNROLL
+    for (unsigned first = 0; first < kKeyTile; first += kRowsAtOnce) {
+      copy_async(&to.at(first + own_row, chunk),
+                 sources[first / kPage] + (own_row * kWidth + channel) + first % kPage * kWidth);
+    }
+  } else {
+    ASSAY_UNROLL
+    for (unsigned first = 0; first < kKeyTile; first += kRowsAtOnce) {
+      const int row = first + own_row, position = start + row;
+      const bool wanted = position >= seen.first && position <= seen.last && channel < layer.width;
+      copy_async(&to.at(row, chunk), sources[first / kPage] + (wanted ? row % kPage * layer.width + channel : 0),
+                 wanted);
+    }
   }
   commit_copies();
+}
+
+// Its keys and values lie together in each page.
+__device__ inline void prefetch_tile(const AttentionLayer& layer, const PageId* pages, int tile, Range seen,
+                                     int kv_head) {
+  constexpr int kThreadsOfPage = kThreads * kPage / kKeyTile;
+  const int position = tile * kKeyTile + threadIdx.x / kThreadsOfPage * kPage;
+  if (position > seen.last || position + kPage <= seen.first) return;
+  const PageId page = pages[position / kPage];
+  const auto start = [&](int head) {
+    return layer.quantized ? reinterpret_cast<const std::byte*>(layer.blocks(page, head, 0))
+                           : reinterpret_cast<const std::byte*>(layer.key(page, head, 0));
+  };
+  for (const std::byte* line = start(kv_head) + threadIdx.x % kThreadsOfPage * 128; line < start(kv_head + 1);
+       line += kThreadsOfPage * 128)
+    prefetch(line);
 }
 
 // For a Q8_0 cache, a thread takes a row. Each block's codes and the chunk with its scale go where its values will be.
@@ -83,10 +115,9 @@ __device__ __forceinline__ void copy_codes(Tile<kWidth>& to, const AttentionLaye
   for (int i = 0; i < kWidth / 32; ++i) {
     const bool wanted = position >= seen.first && position <= seen.last && slice.first_channel + 32 * i < layer.width;
     const CacheBlock& block = blocks[wanted ? slice.first_channel / 32 + i : 0];
-    Chunk<std::uint16_t>* room = &to[threadIdx.x][4 * i];
-    copy_async(room, block.codes[0][token], wanted);
-    copy_async(room + 1, block.codes[1][token], wanted);
-    copy_async(room + 2, &block.scales[token / 8 * 8], wanted);
+    copy_async(&to.at(threadIdx.x, 4 * i), block.codes[0][token], wanted);
+    copy_async(&to.at(threadIdx.x, 4 * i + 1), block.codes[1][token], wanted);
+    copy_async(&to.at(threadIdx.x, 4 * i + 2), &block.scales[token / 8 * 8], wanted);
   }
   commit_copies();
 }
@@ -96,18 +127,20 @@ template <int kWidth>
 __device__ __forceinline__ void expand_codes(Tile<kWidth>& tile) {
   ASSAY_UNROLL
   for (int i = 0; i < kWidth / 32; ++i) {
-    auto* room = reinterpret_cast<Chunk<std::uint32_t>*>(&tile[threadIdx.x][4 * i]);
-    const Chunk<std::uint32_t> codes[2] = {room[0], room[1]};
-    const std::uint32_t scales = pick_bytes(room[2].at[threadIdx.x % 8 / 2], 0, threadIdx.x % 2 == 0 ? 0x1010 : 0x3232);
+    const auto room = [&](int chunk) -> auto& {
+      return reinterpret_cast<Chunk<std::uint32_t>&>(tile.at(threadIdx.x, 4 * i + chunk));
+    };
+    const Chunk<std::uint32_t> codes[2] = {room(0), room(1)};
+    const std::uint32_t scales = pick_bytes(room(2).at[threadIdx.x % 8 / 2], 0, threadIdx.x % 2 == 0 ? 0x1010 : 0x3232);
     ASSAY_UNROLL
     for (int chunk = 0; chunk < 4; ++chunk) {
       Chunk<std::uint32_t> pairs;
       ASSAY_UNROLL
       for (int pair = 0; pair < 4; ++pair) {
         const std::uint32_t four = codes[chunk / 2].at[chunk % 2 * 2 + pair / 2];
-        pairs.at[pair] = dequantize(pick_bytes(four, 0, pair % 2 == 0 ? 0x4140 : 0x4342), 128, scales);
+        pairs.at[pair] = dequantize(four, pair % 2 == 0 ? 0x5150 : 0x5352, scales);
       }
-      room[chunk] = pairs;
+      room(chunk) = pairs;
     }
   }
 }
@@ -171,10 +204,62 @@ __device__ __forceinline__ void fetch_tile(Tile<kWidth>& to, const AttentionLaye
   copy_tile<kWidth>(to, layer, pages, tile, seen, slice);
 }
 
+// The warp's 16 queries times each key.
+template <bool kWarpgroups, int kWidth>
+__device__ __forceinline__ void score(float (&scores)[kKeyTile / 8][4], const std::uint32_t (&queries)[kWidth / 16][4],
+                                      Tile<kWidth>& keys) {
+  const int lane = threadIdx.x % 32;
+  if constexpr (kWarpgroups) fence_warpgroup();
+  ASSAY_UNROLL
+  for (int step = 0; step < kWidth / 16; ++step) {
+    if constexpr (kWarpgroups) {
+      start_warpgroup_mma<Half::f16>(scores, queries[step], keys.units[step / 4], step % 4);
+    } else {
+      ASSAY_UNROLL
+      for (int n = 0; n < kKeyTile / 8; n += 2) {
+        std::uint32_t b[4];
+        load_matrices<false>(b, &keys.at(lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2) + 64 * n);
+        mma<Half::f16>(scores[n], queries[step], b[0], b[1]);
+        mma<Half::f16>(scores[n + 1], queries[step], b[2], b[3]);
+      }
+    }
+  }
+  if constexpr (kWarpgroups) {
+    commit_warpgroup();
+    await_sums<0>(scores);
+  }
+}
+
+// The weighted sums of one unit of the values.
+template <bool kWarpgroups, int kWidth>
+__device__ __forceinline__ void weigh(float (&sums)[8][4], const std::uint32_t (&weights)[kKeyTile / 16][4],
+                                      Tile<kWidth>& values, int unit) {
+  const int lane = threadIdx.x % 32;
+  if constexpr (kWarpgroups) fence_warpgroup();
+  ASSAY_UNROLL
+  for (int step = 0; step < kKeyTile / 16; ++step) {
+    if constexpr (kWarpgroups) {
+      start_warpgroup_mma<Half::f16, true>(sums, weights[step], values.units[unit], step);
+    } else {
+      ASSAY_UNROLL
+      for (int n = 0; n < 8; n += 2) {
+        std::uint32_t b[4];
+        load_matrices<true>(b, &values.at(lane % 16, 8 * unit + n + lane / 16) + 128 * step);
+        mma<Half::f16>(sums[n], weights[step], b[0], b[1]);
+        mma<Half::f16>(sums[n + 1], weights[step], b[2], b[3]);
+      }
+    }
+  }
+  if constexpr (kWarpgroups) {
+    commit_warpgroup();
+    await_sums<0>(sums);
+  }
+}
+
 // The channels of the values that one block takes.
 constexpr int slice_width(int width) { return width <= 128 ? width : 64; }
 
-template <int kWidth, bool kOneTile>
+template <int kWidth, bool kOneTile, bool kWarpgroups>
 __global__ void __launch_bounds__(kThreads) attention_kernel(AttentionJob job) {
   let_next_kernel_start();
   const AttentionLayer& layer = job.layer;
@@ -190,6 +275,7 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(AttentionJob job) {
   const Range seen{seen_by(0).first, seen_by(item.queries - 1).last};
   const int first_tile = kOneTile ? item.tile : seen.first / kKeyTile,
             last_tile = kOneTile ? item.tile : seen.last / kKeyTile;
+  if (kOneTile && item.queries > 0 && first_channel == 0) prefetch_tile(layer, pages, item.tile, seen, kv_head);
   await_earlier_kernels();
   if (item.queries == 0 || first_channel >= layer.width) return;
 
@@ -202,7 +288,7 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(AttentionJob job) {
   fetch(0, first_tile);
   fetch(1, first_tile);
 
-  const bool computes = 16 * warp < item.queries;
+  const bool computes = kWarpgroups || 16 * warp < item.queries;
   LaneQuery queries[2];
   std::uint32_t left[kWidth / 16][4];
   ASSAY_UNROLL
@@ -224,22 +310,13 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(AttentionJob job) {
   for (int tile = first_tile; tile <= last_tile; ++tile) {
     await_copies<1>();
     if (layer.quantized) expand_codes<kWidth>(keys);
+    if constexpr (kWarpgroups) publish_writes();
     __syncthreads();
     float scores[kKeyTile / 8][4] = {};
-    if (computes) {
-      ASSAY_UNROLL
-      for (int step = 0; step < kWidth / 16; ++step) {
-        ASSAY_UNROLL
-        for (int n = 0; n < kKeyTile / 8; n += 2) {
-          std::uint32_t b[4];
-          load_matrices<false>(b, &keys[8 * n + lane / 16 * 8 + lane % 8][2 * step + lane / 8 % 2]);
-          mma<Half::f16>(scores[n], left[step], b[0], b[1]);
-          mma<Half::f16>(scores[n + 1], left[step], b[2], b[3]);
-        }
-      }
-    }
+    if (computes) score<kWarpgroups>(scores, left, keys);
     await_copies<0>();
     if (layer.quantized) expand_codes<kSliceWidth>(values);
+    if constexpr (kWarpgroups) publish_writes();
     __syncthreads();
     if (tile < last_tile) fetch(0, tile + 1);
 
@@ -258,16 +335,7 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(AttentionJob job) {
       ASSAY_UNROLL
       for (int first = 0; first < kSliceWidth / 8; first += 8) {
         float part[8][4] = {};
-        ASSAY_UNROLL
-        for (int step = 0; step < kKeyTile / 16; ++step) {
-          ASSAY_UNROLL
-          for (int n = 0; n < 8; n += 2) {
-            std::uint32_t b[4];
-            load_matrices<true>(b, &values[16 * step + lane % 16][first + n + lane / 16]);
-            mma<Half::f16>(part[n], weights[step], b[0], b[1]);
-            mma<Half::f16>(part[n + 1], weights[step], b[2], b[3]);
-          }
-        }
+        weigh<kWarpgroups>(part, weights, values, first / 8);
         ASSAY_UNROLL
         for (int i = 0; i < 32; ++i) {
           float& sum = sums[first + i / 4][i % 4];
@@ -327,8 +395,11 @@ void attend_with(Device& device, const AttentionJob& job, int items, int rows) {
   constexpr int kSliceWidth = slice_width(kWidth);
   const Grid grid{job.layer.kv_heads * (kWidth / kSliceWidth), items, kThreads,
                   sizeof(Tile<kWidth>) + sizeof(Tile<kSliceWidth>)};
-  if (job.partials == nullptr) return device.launch(attention_kernel<kWidth, false>, grid, job);
-  device.launch(attention_kernel<kWidth, true>, grid, job);
+  const bool warpgroups = job.may_use_warpgroups && device.facts().has_warpgroups;
+  if (job.partials == nullptr)
+    return device.launch(warpgroups ? attention_kernel<kWidth, false, true> : attention_kernel<kWidth, false, false>,
+                         grid, job);
+  device.launch(warpgroups ? attention_kernel<kWidth, true, true> : attention_kernel<kWidth, true, false>, grid, job);
   device.launch(merge_kernel, {rows, job.layer.heads, kWidth / 2}, job);
 }
 

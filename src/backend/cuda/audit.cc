@@ -39,17 +39,9 @@ Audit audit_kernels(const KernelTable& kernels, KernelUses uses, ProductSize lar
       return trials.product(type, 21, 1110, 3) && trials.product(type, large.rows, kUnitColumns, large.tokens);
     });
   }
-  // Formats of one form end in the same code.
-  std::vector<DataType> one_of_each_form;
-  for (const DataType type : uses.multiplied) {
-    const auto same_form = [&](DataType other) {
-      return is_quantized(type) && is_quantized(other) && form_for(coding_of(type)) == form_for(coding_of(other));
-    };
-    if (std::ranges::none_of(one_of_each_form, same_form)) one_of_each_form.push_back(type);
-  }
   for (const auto& use : uses.activations) {
     if (use.activation == Activation::sigmoid) continue;  // No product ends in it.
-    for (const DataType type : one_of_each_form) {
+    for (const DataType type : uses.multiplied) {
       check("activation " + name_of(use.activation, use.gated), [&] { return trials.activation(type, use); });
     }
   }

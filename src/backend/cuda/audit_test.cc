@@ -34,7 +34,7 @@ class GpuAudit : public testing::OnGpu {
 };
 
 TEST_F(GpuAudit, PassesEveryKernel) {
-  // Under emulation, each form of weights takes one activation here, and one form takes them all below.
+  // Under emulation, each type of weights takes one activation here, and one type takes them all below.
   KernelUses all = with_both_caches(KernelUses::all());
   all.activations = uses.activations;
   const Audit audit = testing::kEmulated ? audit_kernels({}, all, kSmall) : audit_gpu();
@@ -62,7 +62,7 @@ TEST_F(GpuAudit, NamesAProductThatLosesOneValueInOneBlockShape) {
   uses.multiplied = {q8_0};
   table.multiply = [](Device& device, const Product& job, std::optional<BlockShape> shape) {
     multiply(device, job, shape);
-    if (shape && shape->id == 5 && job.tokens > 8) device.clear(job.parts[0].output + 100, sizeof(float));
+    if (shape && shape->kernel == 5 && job.tokens > 8) device.clear(job.parts[0].output + 100, sizeof(float));
   };
   EXPECT_EQ(failures(), Names{"product q8_0"});
 }

@@ -86,8 +86,8 @@ std::vector<float> Trials::floats(std::size_t count, float spread, float mean) {
 
 PackedInput Trials::send_input(std::span<float> values, int tokens, Half half) {
   const int columns = static_cast<int>(values.size()) / tokens;
-  PackedInput input{nullptr, divide_up(columns, kUnitColumns), half};
-  std::vector<std::uint16_t> packed(input.bytes(tokens) / 2);
+  PackedInput input{nullptr, divide_up(columns, kUnitColumns), tokens, half};
+  std::vector<std::uint16_t> packed(input.bytes() / 2);
   input.data = packed.data();
   for (int i = 0; i < tokens * columns; ++i) *input.at(i / columns, i % columns) = narrow(half, values[i]);
   input.data = send(packed);
@@ -95,7 +95,7 @@ PackedInput Trials::send_input(std::span<float> values, int tokens, Half half) {
 }
 
 std::vector<float> Trials::fetch_input(PackedInput input, int tokens, int columns) {
-  std::vector<std::uint16_t> packed = fetch(input.data, input.bytes(tokens) / 2);
+  std::vector<std::uint16_t> packed = fetch(input.data, input.bytes() / 2);
   input.data = packed.data();
   std::vector<float> values(static_cast<std::size_t>(tokens) * columns);
   for (int i = 0; i < tokens * columns; ++i) values[i] = widen(input.half, *input.at(i / columns, i % columns));
@@ -140,7 +140,7 @@ bool Trials::product(DataType type, int rows, int columns, int tokens) {
   job.parts[0] = {0, rows, store_.allocate<float>(unwritten.size())};
 
   std::vector<float> first;
-  for (const BlockShape& shape : block_shapes(device_.facts())) {
+  for (const BlockShape& shape : block_shapes(device_.facts(), type)) {
     device_.copy(job.parts[0].output, unwritten.data(), unwritten.size() * sizeof(float));
     kernels_.multiply(device_, job, shape);
     const std::vector<float> actual = fetch(job.parts[0].output, unwritten.size());
@@ -179,8 +179,8 @@ bool Trials::activation(DataType type, const KernelUses::ActivationUse& use) {
   job.hidden = store_.allocate_input(kTokens, width, half);
   job.activation = use.activation;
   job.gated = use.gated;
-  return std::ranges::all_of(block_shapes(device_.facts()), [&](const BlockShape& shape) {
-    device_.clear(job.hidden.data, job.hidden.bytes(kTokens));
+  return std::ranges::all_of(block_shapes(device_.facts(), type), [&](const BlockShape& shape) {
+    device_.clear(job.hidden.data, job.hidden.bytes());
     kernels_.multiply(device_, job, shape);
     return close(fetch_input(job.hidden, kTokens, width), expected, rounding_error(half));
   });
@@ -416,11 +416,10 @@ bool Trials::experts(Half half, int rows) {
   std::fill_n(scores.begin(), kExperts, 1.0F);  // A tie.
   const std::vector<float> shared = floats(input.size()), shared_scores = floats(rows);
 
-  const BlockShape shape = expert_shape(device_.facts(), rows * kChosen / kExperts);
   Routing routing{kExperts, kChosen, rows % 2 == 0, send(scores), send_input(input, rows, half)};
   routing.rows = rows;
-  routing.block_tokens = shape.tokens;
-  const int slots = routing.blocks() * shape.tokens;
+  routing.block_tokens = expert_block_tokens(rows * kChosen / kExperts);
+  const int slots = routing.blocks() * routing.block_tokens;
   routing.gathered = store_.allocate_input(slots, kWidth, half);
   routing.choices = store_.allocate<ExpertChoice>(slots);
   routing.block_experts = store_.allocate<int>(slots);
@@ -433,13 +432,12 @@ bool Trials::experts(Half half, int rows) {
                            send(shared_scores),
                            store_.allocate<float>(input.size())};
   kernels_.route(device_, routing);
-  multiply(device_,
-           {.weights = stack,
-            .input = routing.gathered,
-            .tokens = slots,
-            .parts = {{0, kWidth, outputs}},
-            .experts = routing.block_experts},
-           shape);
+  multiply(device_, {.weights = stack,
+                     .input = routing.gathered,
+                     .tokens = slots,
+                     .parts = {{0, kWidth, outputs}},
+                     .experts = routing.block_experts,
+                     .expert_tokens = routing.block_tokens});
   kernels_.combine(device_, result, rows);
 
   std::vector<float> expected(input.size()), product(kWidth);

@@ -96,9 +96,9 @@ DeviceMatrix DeviceStore::upload(std::span<const RowGroup> groups) {
 }
 
 PackedInput DeviceStore::allocate_input(int tokens, int columns, Half half) {
-  PackedInput input{nullptr, divide_up(columns, kUnitColumns), half};
-  input.data = allocate<std::uint16_t>(input.bytes(tokens) / sizeof(std::uint16_t));
-  device_.clear(input.data, input.bytes(tokens));
+  PackedInput input{nullptr, divide_up(columns, kUnitColumns), tokens, half};
+  input.data = allocate<std::uint16_t>(input.bytes() / sizeof(std::uint16_t));
+  device_.clear(input.data, input.bytes());
   return input;
 }
 

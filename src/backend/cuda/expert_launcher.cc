@@ -8,7 +8,8 @@ namespace {
 
 // Each expert's last block may be all but empty.
 std::size_t most_slots(const Experts& op, std::size_t rows) {
-  return rows * op.chosen + op.experts.size() * kMostExpertBlockTokens;
+  const std::size_t all = rows * op.chosen, experts = op.experts.size();
+  return all + experts * expert_block_tokens(static_cast<int>(all / experts));
 }
 
 }  // namespace
@@ -67,14 +68,14 @@ std::function<void(int)> ExpertLauncher::compile(const Program& program, const E
                             .experts = room.block_experts};
 
   return [&device = device_, routing, expansion, contraction, result](int rows) {
-    const BlockShape shape = expert_shape(device.facts(), rows * routing.chosen / routing.experts);
     Routing job = routing;
     job.rows = rows;
-    job.block_tokens = shape.tokens;
+    job.block_tokens = expert_block_tokens(rows * routing.chosen / routing.experts);
     route(device, job);
     for (Product product : {expansion, contraction}) {
-      product.tokens = job.blocks() * shape.tokens;
-      multiply(device, product, shape);
+      product.tokens = job.blocks() * job.block_tokens;
+      product.expert_tokens = job.block_tokens;
+      multiply(device, product);
     }
     combine(device, result, rows);
   };

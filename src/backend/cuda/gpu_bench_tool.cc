@@ -102,7 +102,7 @@ void time_shapes(DataType type) {
                            }));
       };
       std::vector<long> times;
-      for (const BlockShape& shape : block_shapes(device.facts()))
+      for (const BlockShape& shape : block_shapes(device.facts(), type))
         times.push_back(shape.tokens * 16 < tokens ? 0 : microseconds(shape));
       fmt::print("{:>5}x{:<5} {:>4} tokens: chosen {:>4} us; each {:>4}\n", rows, columns, tokens,
                  microseconds(std::nullopt), fmt::join(times, " "));

@@ -30,26 +30,39 @@ struct DeviceMatrix {
   UnitLayout layout;
 
   constexpr int units() const { return divide_up(columns, kUnitColumns); }
-  constexpr std::size_t tile_bytes() const { return std::size_t{16} * layout.tile_chunks(units()); }
+  constexpr std::size_t tile_bytes() const { return layout.bytes_of(units()); }
   constexpr std::size_t bytes() const { return tile_bytes() * tiles; }
 };
 
 // Fills `matrix` from its `16 * tiles` rows, of `sent_row_bytes` each.
 void pack_weights(Device& device, const DeviceMatrix& matrix, const std::byte* rows);
 
-// The input of a product: matrices of 8 tokens by 8 columns, those of 8 tokens one after another. The columns that
-// fill the last unit are zero.
+// The input of a product, as [unit][token][column]. The columns that fill the last unit are zero.
 struct PackedInput {
   std::uint16_t* data;
   int units;
+  int tokens;  // That it has room for.
   Half half;
 
+  // Within a unit. Each of 8 tokens has its runs of 8 columns in another order, so that they fall into different banks.
+  static constexpr int place(int token, int column) { return token * kUnitColumns + (column ^ token % 8 * 8); }
+
   constexpr std::uint16_t* at(int token, int column) const {
-    return data + (static_cast<std::size_t>(token / 8) * units * 8 + column / 8) * 64 + token % 8 * 8 + column % 8;
+    return data + static_cast<std::size_t>(column / kUnitColumns) * tokens * kUnitColumns +
+           place(token, column % kUnitColumns);
   }
-  constexpr std::size_t bytes(int tokens) const {
-    return std::size_t{2} * divide_up(tokens, 8) * 8 * units * kUnitColumns;
-  }
+  constexpr std::size_t bytes() const { return std::size_t{2} * tokens * units * kUnitColumns; }
+};
+
+// A copy of runs of bytes to shared memory. All are multiples of 16.
+struct Lines {
+  std::byte* to;
+  int to_stride;
+  const std::byte* from;
+  std::size_t from_stride;
+  int count;
+  int bytes;
+  bool read_once = false;  // Then they need not push anything else out of the cache.
 };
 
 inline constexpr int kMostParts = 3;
@@ -73,18 +86,19 @@ struct Product {
   Activation activation;
   bool gated;
 
-  // If set, `weights` is the first of a stack of matrices. Each block of tokens takes the one that is named here, or
-  // does nothing for -1. `multiply` then needs the shape whose blocks these are.
+  // If set, `weights` is the first of a stack of matrices. Each run of `expert_tokens` takes the one that is named
+  // here, or does nothing for -1.
   const int* experts = nullptr;
+  int expert_tokens = 0;
 };
 
 // What one block computes. Every shape gives the same bits.
 struct BlockShape {
-  int id;
+  int kernel;  // Of `kWarpShapes`.
   int rows;
   int tokens;
 };
-std::vector<BlockShape> block_shapes(const DeviceFacts& facts);
+std::vector<BlockShape> block_shapes(const DeviceFacts& facts, DataType type);
 
 // Without a shape, takes the one that should be fastest.
 void multiply(Device& device, const Product& product, std::optional<BlockShape> shape = std::nullopt);
@@ -241,6 +255,8 @@ struct AttentionJob {
   // row its first item, which those of its other tiles follow. Otherwise null.
   float* partials;
   const int* first_items;
+
+  bool may_use_warpgroups = true;  // Either way gives the same bits.
 };
 constexpr int partial_floats(int width) { return width + 4; }
 void attend(Device& device, const AttentionJob& job, int items, int rows);
@@ -316,9 +332,10 @@ struct Routing {
 };
 void route(Device& device, const Routing& job);
 
-// The block for an experts' product, by the tokens that an expert gets on average.
-BlockShape expert_shape(const DeviceFacts& facts, int tokens);
-inline constexpr int kMostExpertBlockTokens = 32;
+// The tokens of a block of an experts' product, by those that an expert gets on average.
+constexpr int expert_block_tokens(int tokens) {
+  return tokens <= 4 ? 8 : tokens <= 10 ? 16 : tokens <= 24 ? 32 : tokens <= 192 ? 64 : 128;
+}
 
 // The weighted sum of each row's experts.
 struct Combination {

@@ -41,8 +41,8 @@ class Kernels : public testing::OnGpu {
 
   // Rounds `values` in place.
   PackedInput send_input(std::vector<float>& values, int tokens, int columns, Half half) {
-    PackedInput input{nullptr, divide_up(columns, kUnitColumns), half};
-    std::vector<std::uint16_t> packed(input.bytes(tokens) / 2);
+    PackedInput input{nullptr, divide_up(columns, kUnitColumns), tokens, half};
+    std::vector<std::uint16_t> packed(input.bytes() / 2);
     input.data = packed.data();
     for (int i = 0; i < tokens * columns; ++i) {
       values[i] = widen(
@@ -53,7 +53,7 @@ class Kernels : public testing::OnGpu {
   }
 
   std::vector<float> fetch_input(PackedInput input, int tokens, int columns) {
-    std::vector<std::uint16_t> packed = fetch(input.data, input.bytes(tokens) / 2);
+    std::vector<std::uint16_t> packed = fetch(input.data, input.bytes() / 2);
     input.data = packed.data();
     std::vector<float> values(tokens * columns);
     for (int i = 0; i < tokens * columns; ++i) values[i] = widen(input.half, *input.at(i / columns, i % columns));
@@ -95,12 +95,13 @@ TEST_P(Products, EveryBlockShapeGivesTheSameBitsAndTheReferencesValues) {
     }
 
     std::vector<float> first;
-    for (const BlockShape& shape : block_shapes(device->facts())) {
+    for (const BlockShape& shape : block_shapes(device->facts(), type)) {
       product.parts[0] = {0, rows, send(std::vector<float>(expected.size(), NAN))};
       multiply(*device, product, shape);
       const std::vector<float> actual = fetch(product.parts[0].output, expected.size());
       if (first.empty()) first = actual;
-      EXPECT_EQ(differences(actual, first), 0U) << "shape " << shape.id << ", " << rows << " rows";
+      EXPECT_EQ(differences(actual, first), 0U)
+          << "kernel " << shape.kernel << ", " << shape.rows << "x" << shape.tokens << ", " << rows << " rows";
     }
     for (int t = 0; t < tokens; t += rows > 500 ? 37 : 1) {
       EXPECT_LT(relative_error(std::span(first).subspan(t * rows, rows), std::span(expected).subspan(t * rows, rows)),
@@ -210,12 +211,18 @@ TEST_F(Kernels, AttendsAlikeWhetherOneBlockWalksTheTilesOrEachHasItsOwn) {
     const std::vector<float> walked = fetch_input(job.output, kLength, row_width);
     EXPECT_LT(relative_error(std::span(walked).subspan(kFirst * row_width), expected), 2e-3) << width;
 
+    job.output = store->allocate_input(kLength, row_width, Half::f16);
+    job.may_use_warpgroups = false;
+    attend(*device, job, 3, kLength);
+    EXPECT_EQ(differences(fetch_input(job.output, kLength, row_width), walked), 0U) << width << ", as on other chips";
+
     job = {layer,
            send(tiles),
            job.pages,
            store->allocate_input(kLength, row_width, Half::f16),
            store->allocate<float>(tiles.size() * kHeads * partial_floats(width)),
            send(first_items)};
+    job.may_use_warpgroups = width != 80;
     attend(*device, job, static_cast<int>(tiles.size()), kLength);
     const std::vector<float> split = fetch_input(job.output, kLength, row_width);
     for (const AttentionItem& item : tiles) {

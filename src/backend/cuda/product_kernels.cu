@@ -1,122 +1,205 @@
 // Matrix products on tensor cores. Weights are the left side and tokens the right, so one token costs an eighth of a
 // product and not a sixteenth. Every output is one chain of 16-column steps along its whole row: K is never split, so
-// the shape of a block, and with it the token count, cannot change a bit. Few tokens get narrow blocks with deep
-// pipelines instead, which keep enough bytes in flight to fill the memory bus.
-#include <algorithm>
-#include <tuple>
+// the shape of a block, and with it the token count, cannot change a bit.
+//
+// In a block, one warp fetches weights and one the input, into a ring of stages, and the others multiply. The first
+// waits for no earlier kernel, so the ring is often full when the input comes.
+#include <utility>
 
 #include "backend/cuda/activation.cuh"
+#include "backend/cuda/pipeline.cuh"
+#include "backend/cuda/product_shapes.h"
 #include "backend/cuda/weight_units.cuh"
 
 namespace assay::cuda {
 namespace {
 
-// A block is `kRowWarps` by `kTokenWarps` warps, each with `kWarpTiles` tiles of weights and `kWarpGroups` groups of 8
-// tokens. Its pipeline has `kStages` stages of `kStageUnits` units of columns.
-template <int kRowWarps_, int kTokenWarps_, int kWarpTiles_, int kWarpGroups_, int kStageUnits_, int kStages_>
-struct Shape {
-  static constexpr int kRowWarps = kRowWarps_, kTokenWarps = kTokenWarps_, kWarpTiles = kWarpTiles_;
-  static constexpr int kWarpGroups = kWarpGroups_, kStageUnits = kStageUnits_, kStages = kStages_;
-  static constexpr int kTiles = kRowWarps * kWarpTiles, kGroups = kTokenWarps * kWarpGroups;
-  static constexpr int kThreads = std::max(128, 32 * kRowWarps * kTokenWarps);  // Spare warps only copy.
-  static constexpr bool kWarpgroups = kWarpGroups == 16;
-  // A warpgroup still reads one stage while the next begins.
-  static constexpr int kAhead = kStages - (kWarpgroups ? 2 : 1);
+struct Launch {
+  Product job;
+  BlockPlan plan;
 };
 
-using Shapes = std::tuple<Shape<2, 1, 1, 1, 4, 4>,    // 32 rows, 8 tokens
-                          Shape<2, 2, 1, 1, 4, 4>,    // 32, 16
-                          Shape<2, 2, 1, 2, 2, 6>,    // 32, 32
-                          Shape<1, 4, 2, 2, 2, 8>,    // 32, 64
-                          Shape<2, 2, 2, 4, 1, 6>,    // 64, 64
-                          Shape<4, 1, 2, 8, 1, 4>,    // 128, 64
-                          Shape<2, 2, 4, 8, 1, 3>,    // 128, 128
-                          Shape<8, 1, 1, 16, 1, 6>,   // 128, 128 on Hopper
-                          Shape<8, 1, 2, 16, 1, 4>>;  // 256, 128 on Hopper
-
-// 8 tokens by 64 columns of a PackedInput.
-struct InputUnit {
-  Chunk<std::uint16_t> rows[8][8];  // [8 columns][token]
+// The constants of one kernel.
+template <class Unit_, int kIndex>
+struct Kernel {
+  using Unit = Unit_;
+  static constexpr WarpShape kShape = kWarpShapes[kIndex];
+  static constexpr int kTiles = kShape.tiles, kGroups = kShape.groups, kUnits = kShape.stage_units;
+  static constexpr int kFetchingWarps = kShape.fetching_warps(),
+                       kMostThreads = 32 * (kShape.most_warps + kFetchingWarps);
+  static constexpr bool kWarpgroups = kShape.warpgroups, kTradesRegisters = kShape.trades_registers();
+  // A tile's room in a stage. It is laid out as the start of a tile is, whether or not its units begin a block.
+  static constexpr int kTileBytes = Unit::kLayout.bytes_of(kUnits);
+  using Sums = float[kTiles][kGroups][4];
 };
 
-template <class Unit, class S>
-struct Stage {
-  InputUnit input[S::kGroups][S::kStageUnits];
-  Unit weights[S::kTiles][S::kStageUnits];
+// One warp's place in the ring. Shared memory holds each stage's input as [unit][token], then each stage's weights as
+// [tile][unit], and then the barriers.
+template <class K>
+struct Ring {
+  int tiles;
+  int tokens;
+  int stages;
+  int stage = 0;
+  unsigned lap = 0;  // Its parity.
+
+  __device__ explicit Ring(const BlockPlan& plan)
+      : tiles(plan.row_warps * K::kTiles), tokens(plan.token_warps * K::kGroups * 8), stages(plan.stages) {}
+
+  __device__ std::byte* input(int index) const { return shared_memory() + index * K::kUnits * tokens * kTokenBytes; }
+  __device__ std::byte* weights(int index) const { return input(stages) + index * tiles * K::kTileBytes; }
+  __device__ Barrier& filled(int index) const { return reinterpret_cast<Barrier*>(weights(stages))[2 * index]; }
+  __device__ Barrier& emptied(int index) const { return (&filled(index))[1]; }
+
+  __device__ void advance() {
+    if (++stage < stages) return;
+    stage = 0;
+    lap ^= 1;
+  }
+
+  // The first lap finds each stage empty.
+  __device__ void fill(const Lines& lines) {
+    await_phase(emptied(stage), lap ^ 1);
+    copy_lines(lines, filled(stage));
+    advance();
+  }
 };
 
-using Bytes = Chunk<std::byte>;
-
-// Shares a stage's units from `first_unit` on, of `kLines` tiles or groups, among the threads: `copy(to, line, chunk)`
-// takes one chunk of a line. It leaves out what is past the last unit, which is never multiplied.
-template <class S, class Piece, int kLines, class Copy>
-__device__ __forceinline__ void copy_units(Piece (&to)[kLines][S::kStageUnits], int units, int first_unit,
-                                           const Copy& copy) {
-  constexpr unsigned kUnitChunks = sizeof(Piece) / 16, kLineChunks = kUnitChunks * S::kStageUnits;
-  constexpr unsigned kChunks = kLines * kLineChunks;
-  const unsigned thread = threadIdx.x % S::kThreads;  // Tells the compiler its range.
-  ASSAY_UNROLL
-  for (unsigned first = 0; first < kChunks; first += S::kThreads) {
-    // Where the threads cover whole lines or whole parts of one, this splits into a constant and a value for the
-    // thread.
-    constexpr bool kEven = kLineChunks % S::kThreads == 0 || S::kThreads % kLineChunks == 0;
-    const unsigned line = kEven ? first / kLineChunks + thread / kLineChunks : (first + thread) / kLineChunks;
-    const unsigned chunk = kEven ? first % kLineChunks + thread % kLineChunks : (first + thread) % kLineChunks;
-    if (kChunks % S::kThreads != 0 && first + thread >= kChunks) break;
-    if (S::kStageUnits > 1 && first_unit + static_cast<int>(chunk / kUnitChunks) >= units) continue;
-    copy(reinterpret_cast<Bytes*>(to) + first + thread, line, chunk);
+// Calls `use(first_tile, first_token, expert)` for each part of the output that this block takes. Parts that run
+// together share their weights: those of all tokens come before those of the next rows.
+template <class K, class Use>
+__device__ __forceinline__ void for_each_part(const Launch& launch, const Ring<K>& ring, const Use& use) {
+  const Product& job = launch.job;
+  const int across = divide_up(job.tokens, ring.tokens), parts = across * divide_up(job.weights.tiles, ring.tiles);
+  if (job.experts != nullptr) await_earlier_kernels();
+  for (int part = blockIdx.x; part < parts; part += launch.plan.blocks) {
+    const int expert = job.experts != nullptr ? job.experts[part % across] : 0;
+    if (expert >= 0) use(part / across * ring.tiles, part % across * ring.tokens, expert);
   }
 }
 
-template <class S>
-using Sums = float[S::kWarpTiles][S::kWarpGroups][4];
-
-template <class Unit, class S>
-__device__ __forceinline__ void multiply_unit(Sums<S>& sums, const Stage<Unit, S>& stage, const UnitLayout& layout,
-                                              int unit, int tile, int group, int lane) {
-  ASSAY_UNROLL
-  for (int step = 0; step < 4; step += 2) {
-    std::uint32_t a[S::kWarpTiles][2][4];
-    ASSAY_UNROLL
-    for (int i = 0; i < 2 * S::kWarpTiles; ++i)
-      stage.weights[tile + i / 2][unit].load(layout, lane, step + i % 2, a[i / 2][i % 2]);
-    if constexpr (S::kWarpgroups) {
-      fence_warpgroup();
-      ASSAY_UNROLL
-      for (int i = 0; i < 2 * S::kWarpTiles; ++i) {
-        const int m = i % S::kWarpTiles, next = i / S::kWarpTiles;
-        start_warpgroup_mma<Unit::kHalf>(sums[m], a[m][next], stage.input[0][unit].rows[2 * (step + next)],
-                                         sizeof stage.input[0]);
-      }
-      commit_warpgroup();
-      await_warpgroup<1>();
-    } else {
-      ASSAY_UNROLL
-      for (int n = 0; n < S::kWarpGroups; ++n) {
-        std::uint32_t b[4];
-        load_matrices<false>(b, &stage.input[group + n][unit].rows[2 * step + lane / 8][lane % 8]);
-        ASSAY_UNROLL
-        for (int m = 0; m < S::kWarpTiles; ++m) mma<Unit::kHalf>(sums[m][n], a[m][0], b[0], b[1]);
-        ASSAY_UNROLL
-        for (int m = 0; m < S::kWarpTiles; ++m) mma<Unit::kHalf>(sums[m][n], a[m][1], b[2], b[3]);
-      }
+// Tiles and tokens past the last are left out: they only reach sums that nobody stores.
+template <class K>
+__device__ __forceinline__ void fetch_weights(const Launch& launch, Ring<K> ring) {
+  constexpr UnitLayout kLayout = K::Unit::kLayout;
+  const DeviceMatrix& matrix = launch.job.weights;
+  const int units = matrix.units();
+  for_each_part(launch, ring, [&](int first_tile, int, int expert) {
+    const std::byte* tiles = matrix.data + expert * matrix.bytes() + first_tile * matrix.tile_bytes();
+    ASSAY_DO_NOT_UNROLL
+    for (int unit = 0; unit < units; unit += K::kUnits) {
+      const int start = kLayout.bytes_of(unit), end = kLayout.bytes_of(min(unit + K::kUnits, units));
+      ring.fill({ring.weights(ring.stage) + (unit % kUnitsPerBlock == 0 ? 0 : kLayout.header_bytes), K::kTileBytes,
+                 tiles + start, matrix.tile_bytes(), min(ring.tiles, matrix.tiles - first_tile), end - start,
+                 launch.plan.streams_weights});
     }
+  });
+}
+
+template <class K>
+__device__ __forceinline__ void fetch_input(const Launch& launch, Ring<K> ring) {
+  const PackedInput& input = launch.job.input;
+  const std::size_t unit_bytes = static_cast<std::size_t>(input.tokens) * kTokenBytes;
+  await_earlier_kernels();
+  for_each_part(launch, ring, [&](int, int first_token, int) {
+    const auto* tokens = reinterpret_cast<const std::byte*>(input.at(first_token, 0));
+    ASSAY_DO_NOT_UNROLL
+    for (int unit = 0; unit < input.units; unit += K::kUnits) {
+      ring.fill({ring.input(ring.stage), ring.tokens * kTokenBytes, tokens + unit * unit_bytes, unit_bytes,
+                 min(K::kUnits, input.units - unit), min(ring.tokens, launch.job.tokens - first_token) * kTokenBytes});
+    }
+  });
+}
+
+// Two steps of a unit, from `step` on. `input` is that of the warp's first token.
+template <class K>
+__device__ __forceinline__ void multiply_steps(typename K::Sums& sums,
+                                               const typename K::Unit::Share (&shares)[K::kTiles],
+                                               const Header (&headers)[K::kTiles], const std::byte* input, int step) {
+  constexpr Half kHalf = K::Unit::kHalf;
+  std::uint32_t a[K::kTiles][2][4];
+  ASSAY_UNROLL
+  for (int i = 0; i < 2 * K::kTiles; ++i) shares[i / 2].decode(headers[i / 2], step + i % 2, a[i / 2][i % 2]);
+  if constexpr (K::kWarpgroups) {
+    fence_warpgroup();
+    start_warpgroup_mma<kHalf>(sums[0], a[0][0], input, step);
+    start_warpgroup_mma<kHalf>(sums[0], a[0][1], input, step + 1);
+    commit_warpgroup();
+    await_warpgroup<1>();
+  } else {
+    const int lane = threadIdx.x % 32;
+    input += 2 * PackedInput::place(lane % 8, 16 * step + lane / 8 * 8);
+    ASSAY_UNROLL
+    for (int n = 0; n < K::kGroups; ++n) {
+      std::uint32_t b[4];
+      load_matrices<false>(b, input + 8 * n * kTokenBytes);
+      ASSAY_UNROLL
+      for (int m = 0; m < K::kTiles; ++m) mma<kHalf>(sums[m][n], a[m][0], b[0], b[1]);
+      ASSAY_UNROLL
+      for (int m = 0; m < K::kTiles; ++m) mma<kHalf>(sums[m][n], a[m][1], b[2], b[3]);
+    }
+  }
+}
+
+// Walks whole rows. `tile` and `token` are the warp's first, within the block.
+template <class K>
+__device__ __forceinline__ void multiply_rows(typename K::Sums& sums, Ring<K>& ring, int units, int tile, int token) {
+  using Unit = typename K::Unit;
+  constexpr UnitLayout kLayout = Unit::kLayout;
+  const int lane = threadIdx.x % 32;
+  Header headers[K::kTiles] = {};
+  int last_stage = 0;
+  ASSAY_DO_NOT_UNROLL
+  for (int first = 0; first < units; first += K::kUnits) {
+    const std::byte* weights = ring.weights(ring.stage) + tile * K::kTileBytes;
+    const std::byte* input = ring.input(ring.stage) + token * kTokenBytes;
+    const auto multiply_unit = [&](int unit) {
+      typename Unit::Share shares[K::kTiles];
+      ASSAY_UNROLL
+      for (int m = 0; m < K::kTiles; ++m) {
+        const std::byte* own = weights + m * K::kTileBytes;
+        if (unit % kUnitsPerBlock == 0 && (K::kUnits >= kUnitsPerBlock || first % kUnitsPerBlock == 0))
+          headers[m] = Unit::read_header(own + kLayout.header_offset(unit), lane);
+        shares[m] = reinterpret_cast<const Unit*>(own + kLayout.unit_offset(unit))->read(lane);
+      }
+      multiply_steps<K>(sums, shares, headers, input + unit * ring.tokens * kTokenBytes, 0);
+      // A warpgroup still reads one stage as it begins the next.
+      if (K::kWarpgroups && unit == 0 && first > 0) arrive_as_warp(ring.emptied(last_stage));
+      multiply_steps<K>(sums, shares, headers, input + unit * ring.tokens * kTokenBytes, 2);
+    };
+    await_phase(ring.filled(ring.stage), ring.lap);
+    if (K::kWarpgroups || K::kUnits == 1 || first + K::kUnits <= units) {
+      ASSAY_UNROLL
+      for (int unit = 0; unit < K::kUnits; ++unit) {
+        if (K::kWarpgroups && unit > 0 && first + unit >= units) break;
+        multiply_unit(unit);
+      }
+    } else {
+      ASSAY_DO_NOT_UNROLL
+      for (int unit = 0; unit < units - first; ++unit) multiply_unit(unit);
+    }
+    if constexpr (!K::kWarpgroups) arrive_as_warp(ring.emptied(ring.stage));
+    last_stage = ring.stage;
+    ring.advance();
+  }
+  if constexpr (K::kWarpgroups) {
+    await_sums<0>(sums[0]);
+    arrive_as_warp(ring.emptied(last_stage));
   }
 }
 
 // Stores one tile's sums, for the lane's two tokens of each group from `first_token` on.
 template <Half kHalf, int kGroups>
 __device__ __forceinline__ void store_tile(const Product& job, const float (&sums)[kGroups][4], int tile,
-                                           int first_token, int lane) {
-  const int row = lane / 4;
+                                           int first_token) {
+  const int row = threadIdx.x % 32 / 4, tokens = job.tokens - first_token;
   const float upper_bias = job.bias != nullptr ? job.bias[tile * kTileRows + row] : 0;
   const float lower_bias = job.bias != nullptr ? job.bias[tile * kTileRows + row + 8] : 0;
   const auto for_each_token = [&](const auto& store) {
     ASSAY_UNROLL
     for (int i = 0; i < 2 * kGroups; ++i) {
       const int offset = i / 2 * 8 + i % 2;
-      if (first_token + offset < job.tokens)
-        store(offset, sums[i / 2][i % 2] + upper_bias, sums[i / 2][i % 2 + 2] + lower_bias);
+      store(offset, offset < tokens, sums[i / 2][i % 2] + upper_bias, sums[i / 2][i % 2 + 2] + lower_bias);
     }
   };
 
@@ -128,157 +211,78 @@ __device__ __forceinline__ void store_tile(const Product& job, const float (&sum
     }
     const int column = (tile - part.first_tile) * kTileRows + row;
     float* output = part.output + static_cast<std::size_t>(first_token) * part.rows + column;
-    for_each_token([&](int offset, float upper, float lower) {
-      if (column < part.rows) output[offset * part.rows] = upper;
-      if (column + 8 < part.rows) output[offset * part.rows + 8] = lower;
+    for_each_token([&](int offset, bool exists, float upper, float lower) {
+      if (exists && column < part.rows) output[offset * part.rows] = upper;
+      if (exists && column + 8 < part.rows) output[offset * part.rows + 8] = lower;
     });
     return;
   }
-  std::uint16_t* hidden = job.hidden.at(first_token, tile * (job.gated ? 8 : kTileRows) + row);
-  const auto place = [&](int offset) { return hidden + offset / 8 * job.hidden.units * 512 + offset % 8 * 8; };
-  if (job.gated) {
-    for_each_token([&](int offset, float gate, float up) {
-      *place(offset) = narrow_pair<kHalf>(activate(job.activation, gate) * up, 0);
-    });
-  } else {
-    for_each_token([&](int offset, float upper, float lower) {
-      const std::uint32_t pair = narrow_pair<kHalf>(activate(job.activation, upper), activate(job.activation, lower));
-      place(offset)[0] = pair & 0xFFFF;
-      place(offset)[64] = pair >> 16;
+  const int column = tile * (job.gated ? 8 : kTileRows) + row;
+  const auto store_hidden = [&](int offset, bool exists, int further, float value) {
+    std::uint16_t* place = job.hidden.at(first_token + offset % 8, column + further) + offset / 8 * 8 * kUnitColumns;
+    const std::uint32_t narrowed = narrow_pair<kHalf>(value, 0);
+    if (exists) *place = narrowed;
+  };
+  // The most common case has a path of its own, without a branch for each value.
+  if (job.gated && job.activation == Activation::silu) {
+    return for_each_token([&](int offset, bool exists, float gate, float up) {
+      store_hidden(offset, exists, 0, activate(Activation::silu, gate) * up);
     });
   }
+  for_each_token([&](int offset, bool exists, float upper, float lower) {
+    store_hidden(offset, exists, 0, activate(job.activation, upper) * (job.gated ? lower : 1));
+    if (!job.gated) store_hidden(offset, exists, 8, activate(job.activation, lower));
+  });
 }
 
-// Blocks that start together share their weights: the blocks of all tokens come before those of the next rows.
-template <class Unit, class S>
-__global__ void __launch_bounds__(S::kThreads) product_kernel(Product job) {
+template <class K>
+__global__ void __launch_bounds__(K::kMostThreads, 1) product_kernel(const __grid_constant__ Launch launch) {
   let_next_kernel_start();
-  auto* stages = reinterpret_cast<Stage<Unit, S>*>(shared_memory());
-  const int token_blocks = divide_up(job.tokens, 8 * S::kGroups);
-  const int first_tile = blockIdx.x / token_blocks * S::kTiles, first_group = blockIdx.x % token_blocks * S::kGroups;
-  const int units = job.weights.units(), rounds = divide_up(units, S::kStageUnits);
-  const int tiles = job.weights.tiles - first_tile, tokens = job.tokens - 8 * first_group;
-  const UnitLayout& layout = job.weights.layout;
-  int expert = 0;
-  if (job.experts != nullptr) {
-    await_earlier_kernels();
-    expert = job.experts[blockIdx.x % token_blocks];
-    if (expert < 0) return;
+  const BlockPlan& plan = launch.plan;
+  const int warp = same_in_warp(threadIdx.x / 32), computing_warps = plan.row_warps * plan.token_warps;
+  Ring<K> ring(plan);
+  if (static_cast<int>(threadIdx.x) < plan.stages) {
+    init_barrier(ring.filled(threadIdx.x), 2 * kArrivalsOfCopy);
+    init_barrier(ring.emptied(threadIdx.x), computing_warps);
   }
-  const auto* weights = reinterpret_cast<const Bytes*>(job.weights.data + expert * job.weights.bytes() +
-                                                       first_tile * job.weights.tile_bytes());
-  const auto* input = reinterpret_cast<const Bytes*>(job.input.at(8 * first_group, 0));
-  // Tiles and tokens past the last are left out: they only reach sums that nobody stores.
-  const auto copy_weights = [&](int round) {
-    if (round >= rounds) return;
-    constexpr unsigned kChunks = sizeof(Unit) / 16;
-    const int first_unit = round * S::kStageUnits;
-    copy_units<S>(stages[round % S::kStages].weights, units, first_unit, [&](Bytes* to, unsigned tile, unsigned chunk) {
-      if (static_cast<int>(tile) >= tiles) return;
-      if constexpr (Unit::kStoredWhole) {
-        copy_async(to, weights + first_unit * kChunks + (tile * units * kChunks + chunk));
-      } else {
-        const int place = layout.place(units, first_unit + chunk / kChunks, chunk % kChunks);
-        copy_async(to, weights + (tile * layout.tile_chunks(units) + max(place, 0)), place >= 0);
+  __syncthreads();
+
+  if (warp >= computing_warps) {
+    if constexpr (K::kTradesRegisters) keep_registers<40>();
+    if (warp == computing_warps) fetch_weights(launch, ring);
+    if (warp == computing_warps + 1) fetch_input(launch, ring);
+    finish_copying();
+  } else {
+    if constexpr (K::kTradesRegisters) take_registers<232>();
+    const int tile = warp % plan.row_warps * K::kTiles, token = warp / plan.row_warps * K::kGroups * 8;
+    for_each_part(launch, ring, [&](int first_tile, int first_token, int) {
+      typename K::Sums sums = {};
+      multiply_rows(sums, ring, launch.job.input.units, tile, token);
+      ASSAY_UNROLL
+      for (int m = 0; m < K::kTiles; ++m) {
+        if (first_tile + tile + m >= launch.job.weights.tiles) break;
+        store_tile<K::Unit::kHalf>(launch.job, sums[m], first_tile + tile + m,
+                                   first_token + token + threadIdx.x % 4 * 2);
       }
     });
-  };
-  const auto copy_input = [&](int round) {
-    if (round < rounds) {
-      constexpr unsigned kChunks = sizeof(InputUnit) / 16;
-      const int first_unit = round * S::kStageUnits;
-      copy_units<S>(stages[round % S::kStages].input, units, first_unit,
-                    [&](Bytes* to, unsigned group, unsigned chunk) {
-                      if (static_cast<int>(8 * group + chunk % 8) < tokens)
-                        copy_async(to, input + first_unit * kChunks + (group * units * kChunks + chunk));
-                    });
-    }
-    commit_copies();
-  };
-
-  for (int round = 0; round < S::kAhead; ++round) copy_weights(round);
-  await_earlier_kernels();
-  for (int round = 0; round < S::kAhead; ++round) copy_input(round);
-
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-  const int tile = warp % S::kRowWarps * S::kWarpTiles, group = warp / S::kRowWarps * S::kWarpGroups;
-  const bool computes = 32 * S::kRowWarps * S::kTokenWarps == S::kThreads || group < S::kGroups;
-  Sums<S> sums = {};
-  for (int round = 0; round < rounds; ++round) {
-    await_copies<S::kAhead - 1>();
-    if constexpr (S::kWarpgroups) publish_copies();
-    __syncthreads();
-    copy_weights(round + S::kAhead);
-    copy_input(round + S::kAhead);
-    if (!computes) continue;
-    const Stage<Unit, S>& stage = stages[round % S::kStages];
-    if (S::kStageUnits == 1 || (round + 1) * S::kStageUnits <= units) {
-      ASSAY_UNROLL
-      for (int unit = 0; unit < S::kStageUnits; ++unit) multiply_unit(sums, stage, layout, unit, tile, group, lane);
-    } else {
-      for (int unit = 0; unit < units % S::kStageUnits; ++unit)
-        multiply_unit(sums, stage, layout, unit, tile, group, lane);
-    }
-  }
-  if (!computes) return;
-
-  if constexpr (S::kWarpgroups) {
-    await_warpgroup<0>();
-    ASSAY_UNROLL
-    for (int i = 0; i < S::kWarpTiles * 64; ++i) pin(sums[i / 64][i % 64 / 4][i % 4]);
-  }
-  ASSAY_UNROLL
-  for (int m = 0; m < S::kWarpTiles; ++m) {
-    if (tile + m < tiles)
-      store_tile<Unit::kHalf>(job, sums[m], first_tile + tile + m, 8 * (first_group + group) + lane % 4 * 2, lane);
   }
 }
 
-// Calls `use(id, shape)` for each shape.
-template <class Use>
-void for_each_shape(const Use& use) {
-  int id = 0;
-  std::apply([&](auto... shapes) { (use(id++, shapes), ...); }, Shapes{});
-}
-
-// Estimates the time from what the busiest multiprocessor must fetch and multiply.
-BlockShape fastest_shape(const DeviceFacts& facts, const Product& job) {
-  const auto cost = [&](const BlockShape& shape) {
-    const int blocks = divide_up(job.weights.tiles * kTileRows, shape.rows) * divide_up(job.tokens, shape.tokens);
-    return divide_up(blocks, facts.multiprocessors) * (shape.rows + shape.tokens + shape.rows * shape.tokens / 128);
-  };
-  const std::vector<BlockShape> shapes = block_shapes(facts);
-  return *std::ranges::min_element(shapes, {}, cost);
+template <class Unit, int... kIndices>
+auto kernel_for(int index, std::integer_sequence<int, kIndices...>) {
+  return std::array{product_kernel<Kernel<Unit, kIndices>>...}[index];
 }
 
 }  // namespace
 
-std::vector<BlockShape> block_shapes(const DeviceFacts& facts) {
-  std::vector<BlockShape> shapes;
-  for_each_shape([&](int id, auto shape) {
-    using S = decltype(shape);
-    if (S::kStages * sizeof(Stage<FloatUnit<Half::f16>, S>) > facts.shared_bytes) return;
-    if (!S::kWarpgroups || facts.has_warpgroups) shapes.push_back({id, S::kTiles * kTileRows, S::kGroups * 8});
-  });
-  return shapes;
-}
-
-BlockShape expert_shape(const DeviceFacts& facts, int tokens) {
-  const std::vector<BlockShape> shapes = block_shapes(facts);
-  return *std::ranges::find(shapes, tokens <= 8 ? 8 : kMostExpertBlockTokens, &BlockShape::tokens);
-}
-
-void multiply(Device& device, const Product& product, std::optional<BlockShape> chosen) {
-  if (!chosen) chosen = fastest_shape(device.facts(), product);
-  const int blocks =
-      divide_up(product.weights.tiles * kTileRows, chosen->rows) * divide_up(product.tokens, chosen->tokens);
+void multiply(Device& device, const Product& product, std::optional<BlockShape> shape) {
+  if (!shape) shape = fastest_shape(device.facts(), product);
+  const BlockPlan plan = plan_blocks(device.facts(), product, *shape);
+  const int warps = plan.row_warps * plan.token_warps + kWarpShapes[shape->kernel].fetching_warps();
   with_unit(product.weights.type, [&](auto unit) {
     using Unit = typename decltype(unit)::type;
-    for_each_shape([&](int id, auto shape) {
-      using S = decltype(shape);
-      if (id != chosen->id) return;
-      device.launch(product_kernel<Unit, S>, {blocks, 1, S::kThreads, S::kStages * sizeof(Stage<Unit, S>)}, product);
-    });
+    device.launch(kernel_for<Unit>(shape->kernel, std::make_integer_sequence<int, kWarpShapes.size()>{}),
+                  {plan.blocks, 1, 32 * warps, static_cast<std::size_t>(plan.shared_bytes)}, Launch{product, plan});
   });
 }
 

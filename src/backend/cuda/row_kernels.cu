@@ -18,60 +18,58 @@ __device__ float sum_of_block(float value, float* partials) {
   return sum_of_lanes<32>(threadIdx.x % 32 < blockDim.x / 32 ? partials[threadIdx.x % 32] : 0);
 }
 
-// Eight columns, which are one row of a matrix of a PackedInput.
-struct Octet {
-  Chunk<float> halves[2];
-  __device__ float& operator[](int i) { return halves[i / 4].at[i % 4]; }
-};
+using Quad = Chunk<float>;
 
-__device__ inline Octet load_octet(const float* from) { return *reinterpret_cast<const Octet*>(from); }
+__device__ inline Quad load_quad(const float* from) { return *reinterpret_cast<const Quad*>(from); }
 
-// A block for each row, and `kRounds` octets for each thread.
+// A block for each row, and `kRounds` runs of four columns for each thread.
 template <int kRounds>
 __global__ void __launch_bounds__(kNormThreads) norm_kernel(Normalization job) {
   let_next_kernel_start();
-  const auto for_each_octet = [&](const auto& use) {
+  const auto for_each_quad = [&](const auto& use) {
     ASSAY_UNROLL
     for (int round = 0; round < kRounds; ++round) {
-      const int column = 8 * (round * blockDim.x + threadIdx.x);
+      const int column = 4 * (round * blockDim.x + threadIdx.x);
       if (column < job.width) use(round, column);
     }
   };
-  Octet x[kRounds], scales[kRounds];
-  for_each_octet([&](int round, int column) { scales[round] = load_octet(job.scale + column); });
+  Quad x[kRounds], scales[kRounds];
+  for_each_quad([&](int round, int column) { scales[round] = load_quad(job.scale + column); });
   await_earlier_kernels();
 
   const std::size_t row =
       static_cast<std::size_t>(job.picks != nullptr ? job.picks[blockIdx.x] : blockIdx.x) * job.width;
+  // All loads come before the first store, which they would otherwise wait for.
+  Quad right[kRounds] = {};
+  for_each_quad([&](int round, int column) {
+    x[round] = load_quad(job.left + row + column);
+    if (job.right != nullptr) right[round] = load_quad(job.right + row + column);
+  });
   float total = 0, squares = 0;
-  for_each_octet([&](int round, int column) {
-    x[round] = load_octet(job.left + row + column);
-    Octet right = job.right != nullptr ? load_octet(job.right + row + column) : Octet{};
+  for_each_quad([&](int round, int column) {
     ASSAY_UNROLL
-    for (int i = 0; i < 8; ++i) total += x[round][i] += right[i];
-    if (job.sum != nullptr) *reinterpret_cast<Octet*>(job.sum + row + column) = x[round];
+    for (int i = 0; i < 4; ++i) total += x[round].at[i] += right[round].at[i];
+    if (job.sum != nullptr) *reinterpret_cast<Quad*>(job.sum + row + column) = x[round];
   });
   auto* partials = reinterpret_cast<float*>(shared_memory());
   const float mean =
       job.kind == NormKind::layer ? sum_of_block(total, partials + 32) / static_cast<float>(job.width) : 0;
-  for_each_octet([&](int round, int) {
+  for_each_quad([&](int round, int) {
     ASSAY_UNROLL
-    for (int i = 0; i < 8; ++i) squares = fmaf(x[round][i] - mean, x[round][i] - mean, squares);
+    for (int i = 0; i < 4; ++i) squares = fmaf(x[round].at[i] - mean, x[round].at[i] - mean, squares);
   });
   const float factor = 1 / sqrtf(sum_of_block(squares, partials) / static_cast<float>(job.width) + job.epsilon);
 
-  for_each_octet([&](int round, int column) {
-    Octet y = job.bias != nullptr ? load_octet(job.bias + column) : Octet{};
-    Chunk<std::uint32_t> narrow;
+  for_each_quad([&](int round, int column) {
+    Quad y = job.bias != nullptr ? load_quad(job.bias + column) : Quad{};
     ASSAY_UNROLL
-    for (int i = 0; i < 8; ++i) y[i] += (x[round][i] - mean) * factor * scales[round][i];
+    for (int i = 0; i < 4; ++i) y.at[i] += (x[round].at[i] - mean) * factor * scales[round].at[i];
     if (job.unrounded != nullptr) {
-      *reinterpret_cast<Octet*>(job.unrounded + static_cast<std::size_t>(blockIdx.x) * job.width + column) = y;
+      *reinterpret_cast<Quad*>(job.unrounded + static_cast<std::size_t>(blockIdx.x) * job.width + column) = y;
     }
-    ASSAY_UNROLL
-    for (int i = 0; i < 4; ++i) narrow.at[i] = narrow_pair(job.output.half, y[2 * i], y[2 * i + 1]);
-    if (job.output.data != nullptr)
-      *reinterpret_cast<Chunk<std::uint32_t>*>(job.output.at(blockIdx.x, column)) = narrow;
+    if (job.output.data == nullptr) return;
+    *reinterpret_cast<Words<2>*>(job.output.at(blockIdx.x, column)) = {narrow_pair(job.output.half, y.at[0], y.at[1]),
+                                                                       narrow_pair(job.output.half, y.at[2], y.at[3])};
   });
 }
 
@@ -156,6 +154,9 @@ __global__ void __launch_bounds__(32 * kHeadsPerBlock) heads_kernel(HeadPreparat
   const int row = blockIdx.x, head = blockIdx.y * kHeadsPerBlock + threadIdx.x / 32, kv_head = head - layer.heads;
   const RowFacts facts = job.rows[row];
   const PageId page = layer.in_window_pool ? facts.window_page : facts.page;
+  const float* norm_scale = kv_head < 0 ? job.query.norm_scale : job.key.norm_scale;
+  if (const int channel = threadIdx.x % 32 * 32; row == 0 && norm_scale != nullptr && channel < layer.width)
+    prefetch(norm_scale + channel);
   await_earlier_kernels();
   if (kv_head >= layer.kv_heads) return;
   float turned[kHeadRounds];
@@ -220,7 +221,9 @@ void gate_heads(Device& device, const Gating& job, int rows) { device.launch(gat
 
 void normalize(Device& device, const Normalization& job, int rows) {
   const int threads = std::min(kNormThreads, divide_up(job.width, 8 * 32) * 32);
-  const auto kernel = job.width <= 8 * kNormThreads ? norm_kernel<1> : norm_kernel<kMostNormWidth / 8 / kNormThreads>;
+  const auto kernel = job.width <= 8 * kNormThreads    ? norm_kernel<2>
+                      : job.width <= 16 * kNormThreads ? norm_kernel<4>
+                                                       : norm_kernel<kMostNormWidth / 4 / kNormThreads>;
   device.launch(kernel, {rows, 1, threads, 64 * sizeof(float)}, job);
 }
 

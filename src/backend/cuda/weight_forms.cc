@@ -11,12 +11,12 @@ constexpr std::uint16_t biased_pair(int low, int high) { return (low + 128) | (h
 
 template <class Block>
 void unpack_blocks(std::span<const std::byte> stored, UnitRow* units) {
-  constexpr Form kForm = form_for(Block::kCoding);
+  constexpr Form kForm = form_of(Block::kType);
   constexpr int kPairs = kForm.runs() / 2;
   for (std::size_t index = 0; index < stored.size() / sizeof(Block); ++index) {
     UnpackedBlock block;
     unpack<Block>(&stored[index * sizeof(Block)], block);
-    if constexpr (info(Block::kType).block_values == 32) {
+    if constexpr (!kForm.nested) {
       UnitRow& unit = units[index / 2];
       if (index % 2 == 0) unit = {};
       std::memcpy(unit.codes + index % 2 * 32, block.codes, 32);
@@ -31,8 +31,8 @@ void unpack_blocks(std::span<const std::byte> stored, UnitRow* units) {
           if (Block::kCoding.minimums)
             unit.lines[kPairs + pair] = biased_pair(-block.sub_minimums[run], -block.sub_minimums[run + 1]);
         }
-        unit.lines[kForm.first_shared_line()] = block.scale;
-        if (Block::kCoding.minimums) unit.lines[kForm.first_shared_line() + 1] = block.minimum_scale;
+        unit.header[0] = block.scale;
+        if (Block::kCoding.minimums) unit.header[1] = block.minimum_scale;
       }
     }
   }
@@ -40,21 +40,8 @@ void unpack_blocks(std::span<const std::byte> stored, UnitRow* units) {
 
 }  // namespace
 
-UnitLayout layout_of(DataType type) {
-  if (!is_quantized(type)) return {0, 16 * kChunksPerBit};
-  const Coding coding = coding_of(type);
-  const Form form = form_for(coding);
-  const int bits = static_cast<int>(coding.bits), kinds = coding.minimums ? 2 : 1;
-  const bool nested = info(type).block_values > 32;
-  return {.first_own = (form.bits - bits) * kChunksPerBit,
-          .own = bits * kChunksPerBit + form.runs() / (nested ? 2 : 1) * kinds * kChunksPerLine,
-          .first_shared = form.bits * kChunksPerBit + form.first_shared_line() * kChunksPerLine,
-          .shared = nested ? kinds * kChunksPerLine : 0,
-          .zero = coding.table ? 128 : coding.zero};
-}
-
 std::size_t device_bytes(DataType type, std::size_t rows, std::size_t columns) {
-  return (rows + kTileRows - 1) / kTileRows * layout_of(type).tile_chunks(static_cast<int>(units_in(columns))) * 16;
+  return (rows + kTileRows - 1) / kTileRows * layout_of(type).bytes_of(static_cast<int>(units_in(columns)));
 }
 
 void unpack_row(DataType type, std::span<const std::byte> stored, UnitRow* units) {

@@ -1,11 +1,10 @@
 // How weights lie on the device: in units of 16 rows and 64 columns, with the file's codes and scales and no loss.
-// The quantised formats share a few forms of unit, since each form costs a kernel for every shape of block. A format
-// stores only those parts of its form that it uses, and the others reach shared memory as zeros.
+// The units of 16 rows make a tile, and follow each other, so that any run of them is one copy.
 //
-// A whole unit is its codes, the highest bits first, and then lines of 16 bits for each row:
+// A quantised unit is its codes, and then lines of 16 bits for each row:
 //   blocks of 32:   each run's scale, then each run's offset, all F16
-//   blocks of 256:  the runs' sub-scales, then their negated sub-minimums, as bytes plus 128; then the F16 that scales
-//                   each kind. The four units of a block share these last lines, which lie after their tile's units.
+//   blocks of 256:  the runs' sub-scales, then their negated sub-minimums, as bytes plus 128. The four units of a block
+//                   follow a header, whose lines are the F16 that scales each kind.
 #pragma once
 
 #include <cstddef>
@@ -20,48 +19,38 @@ inline constexpr int kTileRows = 16;
 inline constexpr int kUnitColumns = 64;
 inline constexpr int kUnitsPerBlock = 256 / kUnitColumns;
 
-// In chunks of 16 bytes.
-inline constexpr int kChunksPerBit = kTileRows * kUnitColumns / 8 / 16;
-inline constexpr int kChunksPerLine = kTileRows * 2 / 16;
-
-struct Form {
-  int bits;
-  int run = 32;
-  bool minimums = false;
-  bool table = false;
-
-  bool operator==(const Form&) const = default;
-  constexpr int runs() const { return kUnitColumns / run; }
-  constexpr int kinds() const { return minimums ? 2 : 1; }
-  constexpr int first_shared_line() const { return runs() / 2 * kinds(); }
-  constexpr int lines() const { return first_shared_line() + kinds(); }
-};
-
-constexpr Form form_for(const Coding& coding) {
-  const int bits = static_cast<int>(coding.bits), run = static_cast<int>(coding.run);
-  if (coding.table) return {bits, run, false, true};
-  return {bits == 2 ? 3 : bits, run, bits <= 5};
-}
-
-// Which chunks of a whole unit a format stores.
 struct UnitLayout {
-  int first_own;
-  int own;
-  int first_shared = 0;
-  int shared = 0;
-  int zero = 0;  // The code that stands for 0; with a table, the byte.
+  int unit_bytes;
+  int header_bytes = 0;
 
-  constexpr int tile_chunks(int units) const { return units * own + units / kUnitsPerBlock * shared; }
-
-  // Where a chunk lies in a tile of `units`, or -1 if it is not stored.
-  constexpr int place(int units, int unit, int chunk) const {
-    if (chunk >= first_own && chunk < first_own + own) return unit * own + chunk - first_own;
-    if (chunk < first_shared || chunk >= first_shared + shared) return -1;
-    return units * own + unit / kUnitsPerBlock * shared + chunk - first_shared;
+  // Of a tile's first `units`, with their headers.
+  constexpr int bytes_of(int units) const {
+    return units * unit_bytes + (units + kUnitsPerBlock - 1) / kUnitsPerBlock * header_bytes;
   }
+  constexpr int unit_offset(int unit) const { return bytes_of(unit + 1) - unit_bytes; }
+  constexpr int header_offset(int unit) const { return bytes_of(unit / kUnitsPerBlock * kUnitsPerBlock); }
 };
 
-UnitLayout layout_of(DataType type);
+// The lines of a quantised type.
+struct Form {
+  Coding coding;
+  bool nested;  // Its blocks are of 256.
+
+  constexpr int runs() const { return kUnitColumns / static_cast<int>(coding.run); }
+  constexpr int kinds() const { return coding.minimums ? 2 : 1; }
+  constexpr int lines() const { return runs() * kinds() / (nested ? 2 : 1); }
+  constexpr int header_lines() const { return nested ? kinds() : 0; }
+};
+
+constexpr Form form_of(DataType type) { return {coding_of(type), info(type).block_values > 32}; }
+
+constexpr UnitLayout layout_of(DataType type) {
+  constexpr int kBytesPerBit = kTileRows * kUnitColumns / 8, kLineBytes = 2 * kTileRows;
+  if (!is_quantized(type)) return {16 * kBytesPerBit};
+  const Form form = form_of(type);
+  return {static_cast<int>(form.coding.bits) * kBytesPerBit + form.lines() * kLineBytes,
+          form.header_lines() * kLineBytes};
+}
 
 // The bytes of a matrix on the device.
 std::size_t device_bytes(DataType type, std::size_t rows, std::size_t columns);
@@ -69,7 +58,8 @@ std::size_t device_bytes(DataType type, std::size_t rows, std::size_t columns);
 // One row of a unit, as the host sends it for packing.
 struct UnitRow {
   std::uint8_t codes[kUnitColumns];
-  std::uint16_t lines[8];
+  std::uint16_t lines[4];
+  std::uint16_t header[2];
 };
 
 // One row of a quantised type. What lies past its end gets the scale 0.

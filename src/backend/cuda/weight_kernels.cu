@@ -10,38 +10,32 @@ struct Packing {
   std::size_t row_bytes;
 };
 
-using Bytes = Chunk<std::byte>;
-
-// Shares the chunks of a whole unit in shared memory among a block's threads. `stored` is null for one that the format
-// leaves out.
-template <class Unit, class Use>
-__device__ void for_each_chunk(const DeviceMatrix& matrix, int tile, int unit, const Use& use) {
-  auto* chunks = reinterpret_cast<Bytes*>(matrix.data + tile * matrix.tile_bytes());
-  for (int chunk = threadIdx.x; chunk < static_cast<int>(sizeof(Unit) / 16); chunk += blockDim.x) {
-    const int place = matrix.layout.place(matrix.units(), unit, chunk);
-    use(reinterpret_cast<Bytes*>(shared_memory())[chunk], place < 0 ? nullptr : chunks + place);
-  }
-}
-
-// A warp for each unit. Units that share a chunk write the same bytes to it.
+// A warp for each unit.
 template <class Unit>
 __global__ void pack_kernel(Packing job) {
+  constexpr UnitLayout kLayout = Unit::kLayout;
   await_earlier_kernels();
   const int units = job.matrix.units(), tile = blockIdx.x / units, unit = blockIdx.x % units;
   const UnitSource source{job.rows + job.row_bytes * tile * kTileRows, job.row_bytes, unit, job.matrix.columns};
-  reinterpret_cast<Unit*>(shared_memory())->pack(threadIdx.x, source);
-  __syncthreads();
-  for_each_chunk<Unit>(job.matrix, tile, unit, [](const Bytes& whole, Bytes* stored) {
-    if (stored != nullptr) *stored = whole;
-  });
+  std::byte* start = job.matrix.data + tile * job.matrix.tile_bytes();
+  reinterpret_cast<Unit*>(start + kLayout.unit_offset(unit))
+      ->pack(threadIdx.x, source, start + kLayout.header_offset(unit));
 }
 
 template <class Unit>
-__device__ float weight_in(const Unit& unit, const UnitLayout& layout, int row, int column) {
-  std::uint32_t a[4];
-  unit.load(layout, row % 8 * 4 + column % 8 / 2, column / 16, a);
-  const bool lower = row >= 8;
-  const std::uint32_t pair = column % 16 < 8 ? (lower ? a[1] : a[0]) : (lower ? a[3] : a[2]);
+__device__ float weight_in(const DeviceMatrix& matrix, int row, int column) {
+  constexpr UnitLayout kLayout = Unit::kLayout;
+  const std::byte* tile = matrix.data + row / kTileRows * matrix.tile_bytes();
+  const int unit = column / kUnitColumns, lane = row % 8 * 4 + column % 8 / 2;
+  const int wanted = column % kUnitColumns / 8 * 2 + row % kTileRows / 8;
+  const Header header = Unit::read_header(tile + kLayout.header_offset(unit), lane);
+  const auto share = reinterpret_cast<const Unit*>(tile + kLayout.unit_offset(unit))->read(lane);
+  std::uint32_t a[4], pair = 0;
+  ASSAY_UNROLL
+  for (int i = 0; i < 16; ++i) {
+    if (i % 4 == 0) share.decode(header, i / 4, a);
+    if (i == wanted) pair = a[i % 4];
+  }
   return widen<Unit::kHalf>(pair >> (column % 2 * 16) & 0xFFFF);
 }
 
@@ -60,13 +54,9 @@ __global__ void lookup_kernel(TableLookup job) {
   let_next_kernel_start();
   await_earlier_kernels();
   const int row = job.adds_positions ? job.rows[blockIdx.x].position : job.rows[blockIdx.x].token;
-  for_each_chunk<Unit>(job.table, row / kTileRows, blockIdx.y,
-                       [](Bytes& whole, const Bytes* stored) { whole = stored != nullptr ? *stored : Bytes{}; });
-  __syncthreads();
   const int column = blockIdx.y * kUnitColumns + threadIdx.x;
   if (column >= job.table.columns) return;
-  const float weight =
-      weight_in(*reinterpret_cast<const Unit*>(shared_memory()), job.table.layout, row % kTileRows, threadIdx.x);
+  const float weight = weight_in<Unit>(job.table, row, column);
   float& output = job.output[static_cast<std::size_t>(blockIdx.x) * job.table.columns + column];
   output = job.adds_positions ? output + weight : weight * job.scale;
   if (job.bias != nullptr) output += job.bias[column];
@@ -75,7 +65,7 @@ __global__ void lookup_kernel(TableLookup job) {
 void launch_lookup(Device& device, const TableLookup& job, int rows) {
   with_unit(job.table.type, [&](auto unit) {
     using Unit = typename decltype(unit)::type;
-    device.launch(lookup_kernel<Unit>, {rows, job.table.units(), kUnitColumns, sizeof(Unit)}, job);
+    device.launch(lookup_kernel<Unit>, {rows, job.table.units(), kUnitColumns}, job);
   });
 }
 
@@ -84,7 +74,7 @@ void launch_lookup(Device& device, const TableLookup& job, int rows) {
 void pack_weights(Device& device, const DeviceMatrix& matrix, const std::byte* rows) {
   with_unit(matrix.type, [&](auto unit) {
     using Unit = typename decltype(unit)::type;
-    device.launch(pack_kernel<Unit>, {matrix.tiles * matrix.units(), 1, 32, sizeof(Unit)},
+    device.launch(pack_kernel<Unit>, {matrix.tiles * matrix.units(), 1, 32},
                   Packing{matrix, rows, sent_row_bytes(matrix.type, matrix.columns)});
   });
 }

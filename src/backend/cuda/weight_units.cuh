@@ -1,9 +1,12 @@
-// A whole unit of weights in each form (weight_forms.h), which is the left side of four products in a row. Each lane
-// finds the bits of its own registers side by side. Codes and scales are the file's, and become F16 only in registers.
+// A unit of weights in each type (weight_forms.h), which is the left side of four products in a row. Each lane finds
+// the bits of its own registers side by side. Codes and scales are the file's, and become F16 only in registers.
 //
-// `pack` fills one lane's share from the host's rows, and `load` gives its four registers for one of the four steps.
+// `pack` fills one lane's share from the host's rows, and `read` fetches it. The share's `decode` then gives the lane's
+// four registers for one of the four steps.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <type_traits>
 
 #include "backend/cuda/intrinsics.cuh"
@@ -30,13 +33,18 @@ __device__ inline std::uint32_t register_of(int lane, int index, const Value& va
   return value(row, column) | value(row, column + 1) << 16;
 }
 
-template <Half kStoredHalf>
-struct FloatUnit {
-  static constexpr Half kHalf = kStoredHalf;
-  static constexpr bool kStoredWhole = true;
-  Chunk<std::uint32_t> steps[4][32];
+// A lane's lines of a block's header. Each word has rows i and i + 8, as in a unit's own lines.
+struct Header {
+  std::uint32_t lines[2];
+};
 
-  __device__ void pack(int lane, const UnitSource& source) {
+template <DataType kType>
+struct FloatUnit {
+  static constexpr Half kHalf = half_for(kType);
+  static constexpr UnitLayout kLayout = layout_of(kType);
+  Words<4> steps[4][32];
+
+  __device__ void pack(int lane, const UnitSource& source, std::byte* /*header*/) {
     const auto value = [&](int row, int column) -> std::uint32_t {
       column += source.unit * kUnitColumns;
       return column < source.columns ? source.row<std::uint16_t>(row)[column] : 0;
@@ -44,11 +52,17 @@ struct FloatUnit {
     for (int i = 0; i < 16; ++i) steps[i / 4][lane].at[i % 4] = register_of(lane, i, value);
   }
 
-  __device__ void load(const UnitLayout&, int lane, int step, std::uint32_t (&a)[4]) const {
-    const Chunk<std::uint32_t> chunk = steps[step][lane];
-    ASSAY_UNROLL
-    for (int i = 0; i < 4; ++i) a[i] = chunk.at[i];
-  }
+  struct Share {
+    const Words<4>* first;
+
+    __device__ void decode(const Header&, int step, std::uint32_t (&a)[4]) const {
+      const Words<4> words = first[32 * step];
+      ASSAY_UNROLL
+      for (int i = 0; i < 4; ++i) a[i] = words.at[i];
+    }
+  };
+  __device__ Share read(int lane) const { return {&steps[0][lane]}; }
+  __device__ static Header read_header(const std::byte*, int) { return {}; }
 };
 
 // Four of `kIq4Levels`, each plus 128.
@@ -63,86 +77,117 @@ inline constexpr std::uint32_t kLevelBytes = [] {
 __device__ inline std::uint32_t levels_of(std::uint32_t nibbles) {
   const std::uint32_t within = nibbles & 0x7777;
   return pick_bytes(pick_bytes(kLevelBytes<0>, kLevelBytes<4>, within),
-                    pick_bytes(kLevelBytes<8>, kLevelBytes<12>, within), 0x3210 | (nibbles & 0x8888) >> 1);
+                    pick_bytes(kLevelBytes<8>, kLevelBytes<12>, within), mask_and_set(nibbles >> 1, 0x4444, 0x3210));
 }
 
-// The template takes the fields of a `Form`.
-template <int kBits, int kRun, bool kMinimums, bool kTable>
+template <DataType kType>
 struct alignas(16) CodedUnit {
   static constexpr Half kHalf = Half::f16;
-  static constexpr bool kStoredWhole = false;
-  static constexpr Form kForm{kBits, kRun, kMinimums, kTable};
-  static constexpr int kRuns = kForm.runs(), kLines = kForm.lines(), kFirstShared = kForm.first_shared_line();
-  static constexpr int kLowBits = kBits == 8 ? 8 : kBits >= 4 ? 4 : 2, kHighBits = kBits - kLowBits;
+  static constexpr UnitLayout kLayout = layout_of(kType);
+  static constexpr Form kForm = form_of(kType);
+  static constexpr int kBits = kForm.coding.bits, kRun = kForm.coding.run, kRuns = kForm.runs();
+  static constexpr int kZero = kForm.coding.table ? 128 : kForm.coding.zero, kLines = kForm.lines();
+  static constexpr bool kTable = kForm.coding.table, kMinimums = kForm.coding.minimums, kNested = kForm.nested;
 
-  // Two planes, of the high and the low bits. Each half of a word has a field for as many registers as fit.
-  std::uint32_t words[kBits][32];
-  std::uint32_t lines[kLines][8];  // Rows i and i + 8.
+  // A code has its low bits in one plane and the rest in a second. Each half of a low word has a field for as many
+  // registers as fit. A field of a high word serves the same field of several low words, so that they share its shifts.
+  static constexpr int kLowBits = std::bit_floor(unsigned{kBits}), kHighBits = kBits - kLowBits;
+  static constexpr int kFields = 16 / kLowBits, kLowsPerHigh = kLowBits / std::max(kHighBits, 1);
+  static constexpr int kLowRun = std::min(kLowBits, 4), kHighRun = std::max(kHighBits, 1);
+  using HeaderLines = Words<kForm.kinds()>;
 
-  __device__ void pack(int lane, const UnitSource& source) {
+  Words<kLowRun> low[kLowBits / kLowRun][32];
+  std::uint32_t rest[32 * kHighBits + 8 * kLines];  // The high plane by lane, then the lines by pair of rows.
+
+  __device__ void pack(int lane, const UnitSource& source, std::byte* header) {
     const auto own = [&](int row) -> const UnitRow& { return source.row<UnitRow>(row)[source.unit]; };
-    for (int word = 0; word < kBits; ++word) words[word][lane] = 0;
+    std::uint32_t lows[kLowBits] = {}, highs[kHighRun] = {};
+    ASSAY_UNROLL
     for (int i = 0; i < 16; ++i) {
       const std::uint32_t codes =
           register_of(lane, i, [&](int row, int column) -> std::uint32_t { return own(row).codes[column]; });
-      words[kHighBits + i * kLowBits / 16][lane] |= (codes & mask(kLowBits)) << i * kLowBits % 16;
-      words[i * kHighBits / 16][lane] |= (codes >> kLowBits & mask(kHighBits)) << i * kHighBits % 16;
+      const int word = i / kFields, place = i % kFields * kLowBits;
+      // A table is looked up for four neighbouring nibbles at once, which are two whole registers.
+      lows[word] |= kTable ? ((codes | codes >> 12) & 0xFF) << 2 * place : (codes & mask(kLowBits)) << place;
+      highs[word / kLowsPerHigh] |= (codes >> kLowBits & mask(kHighBits)) << (place + word % kLowsPerHigh * kHighBits);
     }
-    for (int line = lane % 4; line < kLines; line += 4)
-      lines[line][lane / 4] = own(lane / 4).lines[line] | std::uint32_t{own(lane / 4 + 8).lines[line]} << 16;
+    for (int i = 0; i < kLowBits; ++i) low[i / kLowRun][lane].at[i % kLowRun] = lows[i];
+    for (int i = 0; i != kHighBits; ++i) rest[lane * kHighBits + i] = highs[i];
+
+    const UnitRow &upper = own(lane / 4), &lower = own(lane / 4 + 8);
+    const int line = lane % 4;
+    if (line < kLines)
+      rest[32 * kHighBits + lane / 4 * kLines + line] = upper.lines[line] | std::uint32_t{lower.lines[line]} << 16;
+    if (kNested && source.unit % kUnitsPerBlock == 0 && line < (kMinimums ? 2 : 1))
+      reinterpret_cast<HeaderLines*>(header)[lane / 4].at[line] = upper.header[line] | std::uint32_t{lower.header[line]}
+                                                                                           << 16;
   }
 
-  __device__ void load(const UnitLayout& layout, int lane, int step, std::uint32_t (&a)[4]) const {
-    const std::uint32_t scales = factors(layout, lane, step, 0);
-    const std::uint32_t offsets = kMinimums ? factors(layout, lane, step, 1) : 0;
-    if constexpr (kTable) {
-      const std::uint32_t even = levels_of(words[step][lane]), odd = levels_of(words[step][lane] >> 16);
-      ASSAY_UNROLL
-      for (int i = 0; i < 4; ++i) a[i] = pick_bytes(even, odd, 0x0400 + 0x0101 * i) & mask(8);
-    } else {
+  struct Share {
+    Words<kLowRun> low[kLowBits / kLowRun];
+    Words<kHighRun> high;
+    Words<kLines> lines;
+
+    __device__ void decode(const Header& header, int step, std::uint32_t (&a)[4]) const {
+      const std::uint32_t scales = factors(header, step, 0), offsets = kMinimums ? factors(header, step, 1) : 0;
       ASSAY_UNROLL
       for (int i = 0; i < 4; ++i) {
-        a[i] = field(kHighBits, kLowBits, lane, 4 * step + i);
-        if constexpr (kHighBits > 0) a[i] |= field(0, kHighBits, lane, 4 * step + i) << kLowBits;
+        const int index = 4 * step + i, place = kTable ? 0 : index % kFields * kLowBits % 8;
+        a[i] = shift_and_scale(raised(index), raised_zero(place) + kZero * 0x10001U * (1 << place),
+                               twice(scales, i % 2), kMinimums ? twice(offsets, i % 2) : 0);
       }
     }
-    ASSAY_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const std::uint32_t own_row = i % 2 == 0 ? 0x1010 : 0x3232;
-      a[i] = dequantize(a[i], layout.zero, pick_bytes(scales, 0, own_row),
-                        kMinimums ? pick_bytes(offsets, 0, own_row) : 0);
+
+    // A register's two codes, each added to the power of two whose unit is the code's lowest bit where it lies.
+    __device__ std::uint32_t raised(int index) const {
+      const int word = index / kFields, place = index % kFields * kLowBits, shift = place / 8 * 8;
+      const std::uint32_t lows = low[word / kLowRun].at[word % kLowRun];
+      if constexpr (kTable)
+        return pick_bytes(levels_of(lows >> 2 * shift), raised_zero(0), index % 2 == 0 ? 0x5150 : 0x5352);
+      if constexpr (kBits == 8) return pick_bytes(lows, raised_zero(0), index % 2 == 0 ? 0x5250 : 0x5351);
+      const std::uint32_t result = mask_and_set(lows >> shift, mask(kLowBits) << place % 8, raised_zero(place % 8));
+      if constexpr (kHighBits == 0) return result;
+      const int lift = kLowBits - word % kLowsPerHigh * kHighBits - shift;
+      const std::uint32_t highs = high.at[word / kLowsPerHigh];
+      return mask_and_set(lift >= 0 ? highs << lift : highs >> -lift, mask(kHighBits) << (place % 8 + kLowBits),
+                          result);
     }
+
+    // The scales (kind 0) or the offsets of the lane's two rows.
+    __device__ std::uint32_t factors(const Header& header, int step, int kind) const {
+      const int index = kind * kRuns + 16 * step / kRun;
+      if constexpr (!kNested) return lines.at[index];
+      return dequantize(lines.at[index / 2], index % 2 == 0 ? 0x5250 : 0x5351, header.lines[kind]);
+    }
+  };
+
+  __device__ Share read(int lane) const {
+    Share share{};
+    ASSAY_UNROLL
+    for (int i = 0; i < kLowBits / kLowRun; ++i) share.low[i] = low[i][lane];
+    if constexpr (kHighBits > 0) share.high = reinterpret_cast<const Words<kHighRun>*>(rest)[lane];
+    share.lines = reinterpret_cast<const Words<kLines>*>(rest + 32 * kHighBits)[lane / 4];
+    return share;
+  }
+
+  __device__ static Header read_header(const std::byte* header, int lane) {
+    if constexpr (!kNested) return {};
+    const HeaderLines lines = reinterpret_cast<const HeaderLines*>(header)[lane / 4];
+    return {lines.at[0], lines.at[kMinimums ? 1 : 0]};
   }
 
   __device__ static constexpr std::uint32_t mask(int bits) { return ((1U << bits) - 1) * 0x10001; }
-
-  __device__ std::uint32_t field(int first_word, int bits, int lane, int index) const {
-    return words[first_word + index * bits / 16][lane] >> index * bits % 16 & mask(bits);
-  }
-
-  // The scales (kind 0) or the offsets of a lane's two rows. A choice and no branch, so that loads can start early.
-  __device__ std::uint32_t factors(const UnitLayout& layout, int lane, int step, int kind) const {
-    const int index = kind * kRuns + 16 * step / kRun;
-    if constexpr (kBits == 8) return lines[index][lane / 4];
-    const std::uint32_t nested =
-        dequantize(lines[index / 2][lane / 4] >> index % 2 * 8 & mask(8), 128, lines[kFirstShared + kind][lane / 4]);
-    if constexpr (kRun == 16) {
-      return nested;
-    } else {
-      const std::uint32_t plain = lines[index][lane / 4];
-      return layout.shared > 0 ? nested : plain;
-    }
-  }
 };
 
 // Calls `use` with a tag for the type's unit. F32 has none: it is converted as it loads.
 template <class Use>
 void with_unit(DataType type, const Use& use) {
-  if (type == DataType::f16) return use(std::type_identity<FloatUnit<Half::f16>>{});
-  if (type == DataType::bf16) return use(std::type_identity<FloatUnit<Half::bf16>>{});
+  if (type == DataType::f16) return use(std::type_identity<FloatUnit<DataType::f16>>{});
+  if (type == DataType::bf16) return use(std::type_identity<FloatUnit<DataType::bf16>>{});
   with_block(type, [&](auto block) {
-    constexpr Form kForm = form_for(decltype(block)::type::kCoding);
-    use(std::type_identity<CodedUnit<kForm.bits, kForm.run, kForm.minimums, kForm.table>>{});
+    using Unit = CodedUnit<decltype(block)::type::kType>;
+    static_assert(sizeof(Unit) == Unit::kLayout.unit_bytes);
+    use(std::type_identity<Unit>{});
   });
 }
 

@@ -62,7 +62,11 @@ void mma(Half half, float* sums, const std::uint32_t* a, std::uint32_t b0, std::
   });
 }
 
-void start_warpgroup_mma(Half half, float (*sums)[4], const std::uint32_t* a, const void* b, int stride) {
+void start_warpgroup_mma(Half half, std::span<float[4]> sums, const std::uint32_t* a, const void* b, int step,
+                         bool by_column) {
+  const std::byte* shared = place().shared;
+  const auto start = static_cast<std::size_t>(static_cast<const std::byte*>(b) - shared);
+  ensure(start % 1024 == 0, "a swizzled matrix is aligned");
   Operands operands{half, a, {}, nullptr, {}};
   meet_warp(&operands, [](std::span<void*, 32> offers) {
     const auto left = left_side(offers);
@@ -70,13 +74,16 @@ void start_warpgroup_mma(Half half, float (*sums)[4], const std::uint32_t* a, co
       static_cast<Operands*>(offers[lane])->rows = {left[lane / 4], left[lane / 4 + 8]};
   });
   defer(Queue::warpgroup, [=, rows = operands.rows, lane = threadIdx.x % 32] {
-    for (int i = 0; i < 32; ++i) {
-      const std::byte* token = static_cast<const std::byte*>(b) + i / 2 * stride + (lane % 4 * 2 + i % 2) * 16;
-      std::uint32_t pairs[8];
-      std::memcpy(pairs, token, 16);
-      std::memcpy(pairs + 4, token + 128, 16);
+    for (std::size_t i = 0; i < 2 * sums.size(); ++i) {
+      const std::size_t n = i / 2 * 8 + lane % 4 * 2 + i % 2;
       Line column;
-      for (int k = 0; k < 8; ++k) widen_pair(half, pairs[k], &column[2 * k]);
+      for (int k = 0; k < 16; ++k) {
+        // The swizzle flips bits 4 to 6 of an address by its bits 7 to 9.
+        const std::size_t address = start + (by_column ? (16 * step + k) * 128 + 2 * n : n * 128 + 2 * (16 * step + k));
+        std::uint16_t bits = 0;
+        std::memcpy(&bits, shared + (address ^ (address >> 3 & 0x70)), sizeof bits);
+        column[k] = half == Half::bf16 ? widen_bf16(bits) : widen_f16(bits);
+      }
       for (int r = 0; r < 2; ++r) add_dot(sums[i / 2][2 * r + i % 2], rows[r], column);
     }
   });
@@ -130,6 +137,26 @@ void copy_async(void* to, const void* from, bool wanted) {
   if (!wanted) from = nullptr;
   emulation::defer(emulation::Queue::copies,
                    [to, from] { from != nullptr ? std::memcpy(to, from, 16) : std::memset(to, 0, 16); });
+}
+
+void arrive_as_warp(Barrier& barrier) {
+  emulation::meet_warp(nullptr, [](std::span<void*, 32>) {});
+  if (threadIdx.x % 32 == 0) emulation::arrive(barrier);
+}
+
+void copy_lines(const Lines& lines, Barrier& barrier) {
+  emulation::meet_warp(nullptr, [](std::span<void*, 32>) {});
+  if (threadIdx.x % 32 != 0) return;
+  ensure(lines.bytes % 16 == 0, "a line is whole chunks");
+  for (int line = 0; line < lines.count; ++line) {
+    emulation::require_alignment(lines.to + line * lines.to_stride);
+    emulation::require_alignment(lines.from + line * lines.from_stride);
+    std::memset(lines.to + line * lines.to_stride, 0xFF, lines.bytes);
+  }
+  emulation::arrive(barrier, [lines] {
+    for (int line = 0; line < lines.count; ++line)
+      std::memcpy(lines.to + line * lines.to_stride, lines.from + line * lines.from_stride, lines.bytes);
+  });
 }
 
 std::uint32_t shift_and_scale(std::uint32_t values, std::uint32_t zeros, std::uint32_t scales, std::uint32_t offsets) {

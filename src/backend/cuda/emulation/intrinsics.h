@@ -1,5 +1,5 @@
-// For tests: CUDA's keywords and the functions of ../intrinsics.cuh on the host, written from the PTX manual's layouts.
-// Products are summed in doubles, so results are close to a GPU's, and not the same.
+// For tests: CUDA's keywords and the functions of ../intrinsics.cuh and ../pipeline.cuh on the host, written from the
+// PTX manual. Products are summed in doubles, so results are close to a GPU's, and not the same.
 #pragma once
 
 #include <algorithm>
@@ -15,6 +15,7 @@
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __grid_constant__
 #define __syncthreads emulation::meet_block
 #define __fdividef(a, b) ((a) / (b))
 // NOLINTEND(bugprone-reserved-identifier)
@@ -22,6 +23,7 @@
 #define blockIdx emulation::place().block
 #define blockDim emulation::place().block_size
 #define ASSAY_UNROLL
+#define ASSAY_DO_NOT_UNROLL
 
 namespace assay::cuda {
 
@@ -31,7 +33,8 @@ using std::min;
 namespace emulation {
 void load_matrices(bool transposed, std::uint32_t* out, const void* row);
 void mma(Half half, float* sums, const std::uint32_t* a, std::uint32_t b0, std::uint32_t b1);
-void start_warpgroup_mma(Half half, float (*sums)[4], const std::uint32_t* a, const void* b, int stride);
+void start_warpgroup_mma(Half half, std::span<float[4]> sums, const std::uint32_t* a, const void* b, int step,
+                         bool by_column);
 void exchange(void* value, std::size_t bytes, int mask);
 }  // namespace emulation
 
@@ -40,6 +43,7 @@ inline std::byte* shared_memory() { return emulation::place().shared; }
 inline void let_next_kernel_start() {}
 inline void await_earlier_kernels() {}
 
+inline void prefetch(const void*) {}
 void copy_async(void* to, const void* from, bool wanted = true);
 inline void commit_copies() { emulation::commit(emulation::Queue::copies); }
 
@@ -58,12 +62,12 @@ void mma(float (&sums)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::u
   emulation::mma(kHalf, sums, a, b0, b1);
 }
 
-template <Half kHalf>
-void start_warpgroup_mma(float (&sums)[16][4], const std::uint32_t (&a)[4], const void* b, int stride) {
-  emulation::start_warpgroup_mma(kHalf, sums, a, b, stride);
+template <Half kHalf, bool kByColumn = false>
+void start_warpgroup_mma(std::span<float[4]> sums, const std::uint32_t (&a)[4], const void* b, int step) {
+  emulation::start_warpgroup_mma(kHalf, sums, a, b, step, kByColumn);
 }
 
-inline void publish_copies() {}
+inline void publish_writes() {}
 inline void fence_warpgroup() {}
 inline void commit_warpgroup() { emulation::commit(emulation::Queue::warpgroup); }
 
@@ -73,6 +77,19 @@ void await_warpgroup() {
 }
 
 inline void pin(float&) {}
+
+using emulation::Barrier;
+inline constexpr int kArrivalsOfCopy = 1;
+inline void init_barrier(Barrier& barrier, int arrivals) { barrier = Barrier::expecting(arrivals); }
+void arrive_as_warp(Barrier& barrier);
+using emulation::await_phase;
+void copy_lines(const Lines& lines, Barrier& barrier);
+inline void finish_copying() {}
+
+template <int kCount>
+void take_registers() {}
+template <int kCount>
+void keep_registers() {}
 
 template <Half kHalf>
 std::uint32_t narrow_pair(float low, float high) {
@@ -87,6 +104,12 @@ float widen(std::uint16_t half) {
 
 std::uint32_t shift_and_scale(std::uint32_t values, std::uint32_t zeros, std::uint32_t scales, std::uint32_t offsets);
 std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks);
+
+inline std::uint32_t mask_and_set(std::uint32_t value, std::uint32_t mask, std::uint32_t bits) {
+  return (value & mask) | bits;
+}
+inline std::uint32_t twice(std::uint32_t pair, int half) { return (pair >> 16 * half & 0xFFFF) * 0x10001; }
+inline int same_in_warp(int value) { return value; }
 
 inline float power_of_two(float x) { return std::exp2(x); }
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -47,6 +48,11 @@ struct Warp {
   void (*combine)(std::span<void*, 32>) = nullptr;
 };
 
+struct Phase {
+  std::vector<Fiber*> waiting;
+  std::vector<std::function<void()>> landings;
+};
+
 [[noreturn]] void fault(const char* what) {
   std::fprintf(stderr, "emulated GPU: %s\n", what);
   std::abort();
@@ -70,6 +76,31 @@ class Multiprocessor {
     }
     switch_from(host_);
     if (alive_ > 0) fault("some threads wait for others that will never come");
+    for (const auto& [barrier, phase] : phases_) {
+      if (!phase.landings.empty()) fault("a block ends before its copies have landed");
+    }
+    phases_.clear();
+  }
+
+  void arrive(Barrier& barrier, std::function<void()> landing) {
+    Phase& phase = phases_[&barrier];
+    if (landing) phase.landings.push_back(std::move(landing));
+    if (--barrier.missing > 0) return;
+    barrier.missing = barrier.arrivals;
+    barrier.parity ^= 1;
+    ready_.push_front(running_);
+    ready_.insert(ready_.begin(), phase.waiting.begin(), phase.waiting.end());
+    phase.waiting.clear();
+    switch_from(running_->context);
+  }
+
+  void await_phase(Barrier& barrier, unsigned parity) {
+    Phase& phase = phases_[&barrier];
+    while (barrier.parity == parity) {
+      phase.waiting.push_back(running_);
+      switch_from(running_->context);
+    }
+    for (const auto& landing : std::exchange(phase.landings, {})) landing();
   }
 
   void meet_block() {
@@ -128,6 +159,7 @@ class Multiprocessor {
   std::vector<Warp> warps_;
   std::deque<Fiber*> ready_;
   std::vector<Fiber*> at_barrier_;
+  std::map<Barrier*, Phase> phases_;
   std::size_t alive_ = 0;
   Fiber* running_ = nullptr;
   Context host_;
@@ -180,6 +212,10 @@ void run_grid(Grid grid, const std::function<void()>& thread_body) {
 void meet_block() { multiprocessor().meet_block(); }
 
 void meet_warp(void* offer, void (*combine)(std::span<void*, 32>)) { multiprocessor().meet_warp(offer, combine); }
+
+void arrive(Barrier& barrier, std::function<void()> landing) { multiprocessor().arrive(barrier, std::move(landing)); }
+
+void await_phase(Barrier& barrier, unsigned parity) { multiprocessor().await_phase(barrier, parity); }
 
 void defer(Queue queue, std::function<void()> work) { work_of(queue).open.push_back(std::move(work)); }
 

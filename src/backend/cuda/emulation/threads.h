@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <span>
 
@@ -31,6 +32,23 @@ void meet_block();
 
 // Waits for all 32 lanes. One of them then calls `combine` with the `offer` of each.
 void meet_warp(void* offer, void (*combine)(std::span<void*, 32> offers));
+
+// In shared memory. A phase ends when its arrivals are in, and the next begins.
+struct alignas(8) Barrier {
+  std::uint16_t arrivals;
+  std::uint16_t missing;
+  std::uint16_t parity;
+
+  static Barrier expecting(int count) {
+    return {static_cast<std::uint16_t>(count), static_cast<std::uint16_t>(count), 0};
+  }
+};
+
+// `landing` happens only when a thread has awaited the end of this phase. Threads that the arrival frees run first.
+void arrive(Barrier& barrier, std::function<void()> landing = {});
+
+// Waits until the phase under way has another parity than this.
+void await_phase(Barrier& barrier, unsigned parity);
 
 // Work that is only sure to have happened once its group is awaited, and so happens no sooner.
 enum class Queue { copies, warpgroup };
