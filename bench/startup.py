@@ -7,7 +7,8 @@ A command with {port} is a server on 127.0.0.1. It is ready when /ready answers 
 Times count from the start of the process, and one start that is not timed first puts the files in the page cache. Peak
 resident memory is taken after one prompt of --fill tokens, which should nearly fill the KV cache that each was given.
 Any other command runs to its end, and gives only its peak. A ratio is Assay's figure over the peer's, so lower is
-better. Run nothing else meanwhile. Needs only Python's standard library.
+better. A virtual machine may hand idle memory back to its host within seconds, and a start after a --pause then pays to
+get it again. Run nothing else meanwhile. Needs only Python's standard library.
 """
 
 import argparse
@@ -103,10 +104,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--fill", type=int, default=2040, help="[2040]")
     parser.add_argument("--memory-rounds", type=int, default=1, help="the rounds that also fill the cache [1]")
+    parser.add_argument("--pause", type=float, default=0, help="idle seconds before each start [0]")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     if min(options.rounds, options.fill, options.memory_rounds) < 1:
         parser.error("every count must be at least 1")
+    if not 0 <= options.pause <= 3600:
+        parser.error("--pause must be from 0 to 3600")
     if "{port}" not in options.assay:
         parser.error("--assay needs {port} where its port goes")
 
@@ -117,6 +121,7 @@ def main() -> None:
     for number in range(options.rounds):
         fill = options.fill if number < options.memory_rounds else None
         for command in in_turns(list(results) if fill else servers, number):
+            time.sleep(options.pause)
             results[command].append(take_turn(command, fill))
             print(f"round {number + 1}, {command}: {json.dumps(results[command][-1])}", file=sys.stderr)
     print_report({peer: compare(results[options.assay], results[peer]) for peer in options.peer}, options.json)

@@ -165,7 +165,7 @@ using reference::SoftmaxSums;
 struct Kernels {
   std::string_view isa;
   bool splits_input;    // Whether the products read split cells.
-  bool reads_by_group;  // Whether they have code for that layout too.
+  bool reads_by_group;  // Whether they have code for `Layout::by_group` too.
   Layout layout;        // The one to pack weights in.
 
   // Stores `count` values of one token from `first_column` on, which starts a cell.

@@ -146,14 +146,13 @@ PackedMatrix::PackedMatrix(const Matrix& source, Layout order)
   with_form(type, [&]<class Form>(Form) {
     panel_groups = (columns + Form::kGroupColumns - 1) / Form::kGroupColumns;
     const std::size_t groups = panels() * panel_groups;
+    group_strips = group_strips_of<Form>(layout);
     if (layout == Layout::by_plane) {
       // Planes a multiple of 4 kB apart would share cache sets, and all cross into a new page at the same moment.
       plane_strips = groups + (groups >= 256 && groups % 8 == 0 ? 5 : 0);
-      group_strips = 1;
       strips = Form::kPlanes * plane_strips;
     } else {
       plane_strips = 1;
-      group_strips = Form::kPlanes;
       strips = Form::kPlanes * groups;
     }
     bytes = strips * sizeof(Strip);

@@ -80,6 +80,12 @@ enum class Layout : std::uint8_t {
   by_group,  // A group's planes lie together, so it reads one.
 };
 
+// From one group to the next.
+template <class Form>
+constexpr std::size_t group_strips_of(Layout layout) {
+  return layout == Layout::by_group ? Form::kPlanes : 1;
+}
+
 // Groups are numbered through the matrix, panel after panel.
 struct PackedMatrix {
   DataType type;

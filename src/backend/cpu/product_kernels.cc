@@ -160,10 +160,7 @@ HWY_INLINE void prefetch_scales(const PackedMatrix& weights, std::size_t index) 
 // Asks for the tile's own rows of the group that is `kAhead` further on.
 template <class Form, Layout kLayout, std::size_t kRows, std::size_t kAhead>
 HWY_INLINE void prefetch_group(Group group, std::size_t row) {
-  if constexpr (kLayout == Layout::by_group)
-    group.first_plane += kAhead * Form::kPlanes * sizeof(Strip);
-  else
-    group.first_plane += kAhead * sizeof(Strip);
+  group.first_plane += kAhead * group_strips_of<Form>(kLayout) * sizeof(Strip);
   ASSAY_UNROLL
   for (std::size_t plane = 0; plane < Form::kPlanes; ++plane) {
     ASSAY_UNROLL
@@ -229,7 +226,7 @@ HWY_NOINLINE void add_stretch(const PackedMatrix& matrix, const Stretch& given) 
   constexpr std::size_t kAhead = prefetch_distance<Form>(kLayout, kTokens);
   PackedMatrix weights = matrix;
   // The same values, as constants.
-  weights.group_strips = kLayout == Layout::by_group ? Form::kPlanes : 1;
+  weights.group_strips = group_strips_of<Form>(kLayout);
   if (kLayout == Layout::by_group) weights.plane_strips = 1;
   const Stretch stretch = given;
   for (std::size_t row = 0; row < kPanelRows; row += kVectors * kLanes) {
