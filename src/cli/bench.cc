@@ -26,7 +26,7 @@ ModelOptions settings_for(const std::vector<BenchCase>& cases, const Program& pr
   for (const BenchCase& each : cases) settings.context = std::max(*settings.context, each.length());
   settings.kv_tokens = std::accumulate(pages.begin(), pages.end(), std::size_t{0}) * kPageTokens;
   // Start-up refuses a context that is too long, and weights that are too large.
-  const std::uint64_t room = largest_room(settings.device).bytes, weights = program.weight_bytes();
+  const std::uint64_t room = largest_room(allowed_device(settings)).bytes, weights = program.weight_bytes();
   if (*settings.context > program.trained_context || weights > room) return settings;
   if (const std::uint64_t bytes = *settings.kv_tokens * program.kv_bytes_per_token(settings.kv_type);
       bytes > room - weights) {

@@ -25,7 +25,7 @@ bool has_draft_model(const ModelOptions& options) { return options.speculate != 
 ResolvedModel resolve_draft_model(const ModelOptions& options, const StartupListener& listener) {
   try {
     return find_or_download(options.speculate,
-                            {.quant = options.quant, .device = options.device, .listener = listener});
+                            {.quant = options.quant, .device = allowed_device(options), .listener = listener});
   } catch (const InputError& error) {
     throw InputError("--speculate takes ngram, off or a model: {}", error.what());
   }

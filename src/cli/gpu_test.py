@@ -105,6 +105,16 @@ def test_training_repeats_itself_and_its_adapter_is_served_as_on_the_cpu(assay, 
     assert np.abs(logprobs("gpu") - expected).max() < 0.1 * np.abs(logprobs(None) - expected).max()
 
 
+def test_a_run_resumes_on_its_own_device_unless_it_is_moved(assay, refusal, tiny, tmp_path):
+    data = write_rows(tmp_path / "data.jsonl", [chat("abc", "ABC")] * 4)
+    train = ["train", tiny("llama"), "--data", data, "-o", tmp_path / "out", "--val-split", 0]
+    assay(*train, "--device", "cpu")
+    assert "Back end: cpu" in assay(*train, "--resume").stderr
+    assay(*train, "--force")
+    assert "--device cpu" in refusal(*train, "--resume", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    assert "moves to another device" in assay(*train, "--resume", "--device", "cpu").stderr
+
+
 def test_embeddings_are_close_to_the_cpus(serve, tmp_path):
     def embed(*flags):
         with serve(model, *flags) as server:

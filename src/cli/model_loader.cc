@@ -27,7 +27,8 @@ ServeOptions options_for(const std::string& model, ServeOptions options) {
   return options;
 }
 
-// A model that comes back after a failed swap has passed the gate already, whatever has become of its files since.
+// A model that comes back after a failed swap has passed the gate already, whatever has become of its files since,
+// unless it comes back on another device.
 VerdictLookup asking_once(VerdictLookup look_up) {
   using Answer = std::pair<std::string, std::optional<Verdict>>;
   return [look_up = std::move(look_up), last = std::make_shared<Answer>()](
@@ -81,10 +82,13 @@ ModelStarter ModelLoader::self_reporting(const std::string& model, ModelStarter 
 }
 
 ModelStarter ModelLoader::prepare_swap(const std::string& model) const {
-  const std::optional<ModelLoaded> old = telemetry_.startup().loaded;
+  const StartupView old = telemetry_.startup();
+  std::uint64_t outgoing_bytes = old.loaded ? old.loaded->weight_bytes : 0;
+  // Only a GPU's pool is sure to be held whole.
+  if (old.loaded && old.preflight && old.loaded->backend.starts_with("cuda")) outgoing_bytes += old.preflight->kv_bytes;
   begin(model);
   try {
-    ModelStarter start = open(model, old ? old->weight_bytes : 0);
+    ModelStarter start = open(model, outgoing_bytes);
     publish(PhaseEntered{Phase::device_init});  // It takes in the wait for the old model to leave the device.
     return self_reporting(model, std::move(start));
   } catch (const std::exception& error) {

@@ -25,7 +25,7 @@ class ModelLoader {
   void begin(const std::string& model) const;
 
   // The other phases, here and in the starter. The load's end is left for the caller to publish. A swap gives the
-  // size of the weights that will be freed first.
+  // bytes that will be freed first.
   ModelStarter open(const std::string& model, std::optional<std::uint64_t> outgoing_bytes = std::nullopt) const;
 
   // `start`, for a swap: it publishes the end, and begins a load of its own unless one is under way.

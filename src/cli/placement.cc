@@ -27,13 +27,8 @@ Capacity capacity_for(const Program& program, const ModelOptions& options, std::
   return {options.kv_type, 0, rows, std::min(logit_rows, rows), options.lanes};
 }
 
-Placement fit(Placement placement, const std::string& name, const Program& program,
-              std::span<const Alternative> alternatives, const ModelOptions& options, const Room& room) {
-  check_weights_fit(name, placement.weight_bytes, alternatives, room);
-  placement.room = room;
-  plan_pools(placement, program, nullptr, placement.weight_bytes, options);
-  return placement;
-}
+// Fewer tokens than many a chat or tool call needs.
+constexpr std::size_t kShortContext = 4096;
 
 // The cause, without the mend.
 std::string cause_of(const InputError& error) {
@@ -90,26 +85,50 @@ Devices find_devices(const ModelOptions& options) {
 }
 
 Placement place(const std::string& name, const Program& program, std::span<const Alternative> alternatives,
-                const Devices& devices, const ModelOptions& options) {
+                const Devices& devices, const ModelOptions& options, const std::function<void(Placement&)>& add_draft) {
   check_kv_type(name, program, options.kv_type);
-  std::string reason = devices.cpu_reason;
-  if (const std::optional<Gpu>& gpu = devices.gpu) {
-    const bool demanded = options.device.value_or(kDefaultDevice) == DeviceKind::cuda;
-    try {
-      const Capacity capacity = capacity_for(program, options, 2048, 64);
-      const GpuNeeds needs = gpu_needs(program, capacity);
-      const Placement on_gpu{DeviceKind::cuda,   demanded ? "--device" : "the model fits the GPU",
-                             capacity,           {},
-                             needs.weight_bytes, needs.notice};
-      return fit(on_gpu, name, program, alternatives, options,
-                 gpu_room(gpu->free_bytes - std::min(gpu->free_bytes, needs.working_bytes)));
-    } catch (const InputError& error) {
-      if (demanded) throw;
-      reason = cause_of(error);
-    }
+  const auto fit = [&](Placement placement, const Room& room) {
+    check_weights_fit(name, placement.weight_bytes, alternatives, room);
+    placement.room = room;
+    plan_pools(placement, program, nullptr, placement.weight_bytes, options);
+    if (add_draft) add_draft(placement);
+    return placement;
+  };
+  const auto fit_cpu = [&](const std::string& reason) {
+    return fit({DeviceKind::cpu, reason, capacity_for(program, options, 512, 24), {}, program.weight_bytes()},
+               host_room());
+  };
+  if (!devices.gpu) return fit_cpu(devices.cpu_reason);
+
+  const bool demanded = options.device == DeviceKind::cuda;
+  std::optional<Placement> on_gpu;
+  try {
+    const Capacity capacity = capacity_for(program, options, 2048, 64);
+    const GpuNeeds needs = gpu_needs(program, capacity);
+    const std::uint64_t free_bytes = devices.gpu->free_bytes;
+    on_gpu = fit({DeviceKind::cuda,
+                  demanded ? "--device" : "the model fits the GPU",
+                  capacity,
+                  {},
+                  needs.weight_bytes,
+                  needs.notice},
+                 gpu_room(free_bytes - std::min(free_bytes, needs.working_bytes)));
+  } catch (const InputError& error) {
+    if (demanded) throw;
+    return fit_cpu(cause_of(error));
   }
-  return fit({DeviceKind::cpu, reason, capacity_for(program, options, 512, 24), {}, program.weight_bytes()}, name,
-             program, alternatives, options, host_room());
+  const std::size_t context = on_gpu->pool.context;
+  if (demanded || context >= std::min(kShortContext, options.context.value_or(program.trained_context))) return *on_gpu;
+  try {
+    const Placement on_cpu = fit_cpu(fmt::format("the GPU has room for a context of only {} tokens", context));
+    return on_cpu.pool.context > context ? on_cpu : *on_gpu;
+  } catch (const InputError&) {
+    return *on_gpu;
+  }
+}
+
+std::optional<DeviceKind> allowed_device(const ModelOptions& options) {
+  return options.isa.empty() ? options.device : DeviceKind::cpu;
 }
 
 Room largest_room(std::optional<DeviceKind> device) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -39,10 +40,15 @@ struct Placement {
 void plan_pools(Placement& placement, const Program& program, const Program* draft, std::uint64_t weight_bytes,
                 const ModelOptions& options);
 
-// Takes the GPU if the model fits it and --device allows it, else the CPU. Throws `InputError` when the device that is
-// left cannot run the model.
+// Takes the GPU if --device allows it and the model fits it, unless it would leave only a short context that the CPU
+// can better. `add_draft` plans the pools again, or throws `InputError`. So does this, when the device that is left
+// cannot run the model.
 Placement place(const std::string& name, const Program& program, std::span<const Alternative> alternatives,
-                const Devices& devices, const ModelOptions& options);
+                const Devices& devices, const ModelOptions& options,
+                const std::function<void(Placement&)>& add_draft = {});
+
+// What --device says, or the CPU for --isa.
+std::optional<DeviceKind> allowed_device(const ModelOptions& options);
 
 // For a model that is known only by its size: the most room that any allowed device has.
 Room largest_room(std::optional<DeviceKind> device);

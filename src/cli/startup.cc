@@ -31,10 +31,13 @@ std::size_t bytes_with(const ModelFiles& files, DataType quant) {
   return files.any_model(quant).program.weight_bytes();
 }
 
-Placement place_model(const ModelFiles& files, const Program& program, const Devices& devices,
+Placement place_model(const ModelFiles& files, const Program& program, const DraftFiles* draft, const Devices& devices,
                       const ModelOptions& options) {
+  const auto add_draft = [&](Placement& placement) {
+    if (draft != nullptr) draft->make_room(placement, files.name(), program, options);
+  };
   try {
-    return place(files.name(), program, {}, devices, options);
+    return place(files.name(), program, {}, devices, options, add_draft);
   } catch (const InputError&) {
     // Sizing an alternative builds the Program again, and only a refusal names one.
     std::vector<Alternative> alternatives;
@@ -42,7 +45,7 @@ Placement place_model(const ModelFiles& files, const Program& program, const Dev
     for (const DataType type : kQuantChoices) {
       alternatives.push_back({fmt::format("--quant {}", info(type).name), bytes_with(files, type)});
     }
-    return place(files.name(), program, alternatives, devices, options);
+    return place(files.name(), program, alternatives, devices, options, add_draft);
   }
 }
 
@@ -170,8 +173,7 @@ Plan make_plan(const ModelFiles& files, const Model& model, const DraftFiles* dr
   const Devices devices = find_devices(options);
 
   tell(PhaseEntered{Phase::topology});
-  Placement placement = place_model(files, model.program, devices, options);
-  if (draft != nullptr) draft->make_room(placement, files.name(), model.program, options);
+  const Placement placement = place_model(files, model.program, draft, devices, options);
   log_model(files, model, placement, options);
   announce_pool(draft, placement, tell);
   const bool on_gpu = placement.device == DeviceKind::cuda;
@@ -234,7 +236,7 @@ ResolvedModel resolve(const ModelOptions& options, const Listeners& listeners) {
   for (const std::string& flag : options.adapters) NamedAdapter::parse(flag);
   if (!options.rope_scaling.empty()) RopeChoice::parse(options.rope_scaling);
   return find_or_download(options.model, {.quant = options.quant,
-                                          .device = options.device,
+                                          .device = allowed_device(options),
                                           .listener = listeners.startup,
                                           .bytes_to_free = listeners.bytes_to_free});
 }

@@ -12,6 +12,7 @@
 #include "cli/adapter_files.h"
 #include "cli/commands.h"
 #include "cli/log.h"
+#include "cli/placement.h"
 #include "cli/screen.h"
 #include "cli/signals.h"
 #include "cli/startup.h"
@@ -110,6 +111,10 @@ int train(const TrainOptions& options) {
   std::optional<Checkpoint> resumed = inspect_run_folder(options.output, start);
   if (options.resume && !resumed) log_warning(fmt::format("{} has no checkpoint, so the run starts", options.output));
   const Recipe recipe = choose_recipe(options, resumed ? &*resumed : nullptr);
+  // Each device rounds in its own way, so a run stays on its own unless it is told to move.
+  TrainOptions placed = options;
+  if (resumed && !allowed_device(options.model))
+    placed.model.device = resumed->on_gpu ? DeviceKind::cuda : DeviceKind::cpu;
   Checkpoint state = std::move(resumed).value_or(Checkpoint{});
   state.recipe = recipe;
   const CpuOptions cpu = training_cpu(options.model);
@@ -131,7 +136,10 @@ int train(const TrainOptions& options) {
   require_unchanged(state.data, digest_of(data.training, data.validation).hex(), options.output,
                     "other examples, or another chat template");
 
-  const TrainingPlan plan = plan_training(options, recipe, data, model.program);
+  const TrainingPlan plan = plan_training(placed, recipe, data, model.program);
+  if (state.step > 0 && state.on_gpu != plan.on_gpu)
+    log_warning("The run moves to another device, so its adapter will differ from that of an unbroken run");
+  state.on_gpu = plan.on_gpu;
   require_passed(plan.on_gpu ? audit_gpu(plan.program) : audit_cpu(plan.program, plan.capacity.kv_type, cpu.isa));
   const std::unique_ptr<Backend> backend =
       plan.on_gpu ? make_cuda_backend(plan.program, plan.capacity) : make_cpu_backend(plan.program, plan.capacity, cpu);

@@ -46,6 +46,7 @@ Checkpoint read_whole(const std::filesystem::path& path) {
   const Json run = try_parse_json(file.metadata["run"]).value_or(Json());
   Checkpoint checkpoint{run.at("recipe"), run.at("model"), run.at("data"), run.at("step"), run.at("seconds")};
   checkpoint.started = run.at("started");
+  checkpoint.on_gpu = run.value("on_gpu", false);
   if (const Json& first = run.at("first_val_loss"); !first.is_null()) checkpoint.first_val_loss = first;
   if (run.contains("best")) checkpoint.best = Checkpoint::Best{run["best"].at("step"), run["best"].at("loss")};
   for (const auto& [name, values] : tensors_of(checkpoint)) {
@@ -84,6 +85,7 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
            {"seconds", checkpoint.seconds},
            {"started", checkpoint.started},
            {"first_val_loss", or_null(checkpoint.first_val_loss)}};
+  if (checkpoint.on_gpu) run["on_gpu"] = true;
   if (checkpoint.best) run["best"] = {{"step", checkpoint.best->step}, {"loss", checkpoint.best->loss}};
   const std::string text = to_json_text(run);
   std::vector<SafetensorsWriter::Entry> entries;

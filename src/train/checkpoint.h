@@ -34,6 +34,7 @@ struct Checkpoint {
   std::optional<Best> best;
   std::optional<double> first_val_loss;      // That of the base.
   std::time_t started = std::time(nullptr);  // The date of the examples, for a chat template that writes one.
+  bool on_gpu = false;                       // Where the latest steps ran.
 };
 
 // Both throw `InputError`.

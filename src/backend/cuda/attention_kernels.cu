@@ -56,61 +56,58 @@ struct Slice {
   int first_channel;
 };
 
-// Positions outside `seen` become zeros: their pages may hold anything, or not exist.
+// Each run of 16 threads fetches one page of a tile. Gives this thread's, or a neighbour in place of one that lies
+// outside `seen`, and so may not exist.
+__device__ inline PageId own_page(const PageId* pages, int tile, Range seen) {
+  static_assert(kThreads == kKeyTile);
+  return pages[static_cast<unsigned>(min(max(tile * kKeyTile + static_cast<int>(threadIdx.x), seen.first), seen.last)) /
+               kPage];
+}
+
+// Positions outside `seen` become zeros: their places may hold anything.
 template <int kWidth>
-__device__ __forceinline__ void copy_tile(Tile<kWidth>& to, const AttentionLayer& layer, const PageId* pages, int tile,
+__device__ __forceinline__ void copy_tile(Tile<kWidth>& to, const AttentionLayer& layer, PageId page, int tile,
                                           Range seen, Slice slice) {
-  constexpr unsigned kChunks = kWidth / 8, kRowsAtOnce = kThreads / kChunks;
-  const unsigned chunk = threadIdx.x % kChunks, own_row = threadIdx.x % kThreads / kChunks;
-  const int channel = slice.first_channel + 8 * chunk, start = tile * kKeyTile;
-  const std::uint16_t* sources[kKeyTile / kPage];
-  ASSAY_UNROLL
-  for (int page = 0; page < kKeyTile / kPage; ++page) {
-    const unsigned index = min(max(start + page * kPage, seen.first), seen.last);
-    sources[page] = layer.key(pages[index / kPage], slice.kv_head, 0) + slice.side * layer.value_offset();
-  }
-  if (layer.width == kWidth && start >= seen.first && start + kKeyTile - 1 <= seen.last) {
+  constexpr unsigned kChunks = kWidth / 8;
+  const unsigned first_key = threadIdx.x / kPage * kPage, member = threadIdx.x % kPage;
+  const int start = tile * kKeyTile + first_key;
+  const std::uint16_t* source = layer.key(page, slice.kv_head, 0) + slice.side * layer.value_offset();
+  const auto for_each_chunk = [&](const auto& copy) {
     ASSAY_UNROLL
-    for (unsigned first = 0; first < kKeyTile; first += kRowsAtOnce) {
-      copy_async(&to.at(first + own_row, chunk),
-                 sources[first / kPage] + (own_row * kWidth + channel) + first % kPage * kWidth);
+    for (unsigned first = 0; first < kPage * kChunks; first += kPage) {
+      const unsigned key = first / kChunks + member / kChunks, chunk = first % kChunks + member % kChunks;
+      copy(&to.at(key, chunk) + 8 * first_key, static_cast<int>(key),
+           slice.first_channel + 8 * static_cast<int>(chunk));
     }
+  };
+  if (layer.width == kWidth && start >= seen.first && start + kPage - 1 <= seen.last) {
+    for_each_chunk([&](void* place, int key, int channel) { copy_async(place, source + channel + key * kWidth); });
   } else {
-    ASSAY_UNROLL
-    for (unsigned first = 0; first < kKeyTile; first += kRowsAtOnce) {
-      const int row = first + own_row, position = start + row;
-      const bool wanted = position >= seen.first && position <= seen.last && channel < layer.width;
-      copy_async(&to.at(row, chunk), sources[first / kPage] + (wanted ? row % kPage * layer.width + channel : 0),
-                 wanted);
-    }
+    for_each_chunk([&](void* place, int key, int channel) {
+      const bool wanted = start + key >= seen.first && start + key <= seen.last && channel < layer.width;
+      copy_async(place, source + (wanted ? key * layer.width + channel : 0), wanted);
+    });
   }
   commit_copies();
 }
 
-// Its keys and values lie together in each page.
-__device__ inline void prefetch_tile(const AttentionLayer& layer, const PageId* pages, int tile, Range seen,
-                                     int kv_head) {
-  constexpr int kThreadsOfPage = kThreads * kPage / kKeyTile;
-  const int position = tile * kKeyTile + threadIdx.x / kThreadsOfPage * kPage;
-  if (position > seen.last || position + kPage <= seen.first) return;
-  const PageId page = pages[position / kPage];
+// A head's keys and values lie together in a page.
+__device__ inline void prefetch_page(const AttentionLayer& layer, PageId page, int kv_head) {
   const auto start = [&](int head) {
     return layer.quantized ? reinterpret_cast<const std::byte*>(layer.blocks(page, head, 0))
                            : reinterpret_cast<const std::byte*>(layer.key(page, head, 0));
   };
-  for (const std::byte* line = start(kv_head) + threadIdx.x % kThreadsOfPage * 128; line < start(kv_head + 1);
-       line += kThreadsOfPage * 128)
+  for (const std::byte* line = start(kv_head) + threadIdx.x % kPage * 128; line < start(kv_head + 1);
+       line += kPage * 128)
     prefetch(line);
 }
 
 // For a Q8_0 cache, a thread takes a row. Each block's codes and the chunk with its scale go where its values will be.
 template <int kWidth>
-__device__ __forceinline__ void copy_codes(Tile<kWidth>& to, const AttentionLayer& layer, const PageId* pages, int tile,
+__device__ __forceinline__ void copy_codes(Tile<kWidth>& to, const AttentionLayer& layer, PageId page, int tile,
                                            Range seen, Slice slice) {
-  static_assert(kThreads == kKeyTile);
   const int position = tile * kKeyTile + threadIdx.x, token = threadIdx.x % kPage;
-  const CacheBlock* blocks =
-      layer.blocks(pages[min(max(position, seen.first), seen.last) / kPage], slice.kv_head, slice.side);
+  const CacheBlock* blocks = layer.blocks(page, slice.kv_head, slice.side);
   ASSAY_UNROLL
   for (int i = 0; i < kWidth / 32; ++i) {
     const bool wanted = position >= seen.first && position <= seen.last && slice.first_channel + 32 * i < layer.width;
@@ -198,10 +195,10 @@ __device__ inline float* partial_of(const AttentionJob& job, int item, int head)
 }
 
 template <int kWidth>
-__device__ __forceinline__ void fetch_tile(Tile<kWidth>& to, const AttentionLayer& layer, const PageId* pages, int tile,
+__device__ __forceinline__ void fetch_tile(Tile<kWidth>& to, const AttentionLayer& layer, PageId page, int tile,
                                            Range seen, Slice slice) {
-  if (layer.quantized) return copy_codes<kWidth>(to, layer, pages, tile, seen, slice);
-  copy_tile<kWidth>(to, layer, pages, tile, seen, slice);
+  if (layer.quantized) return copy_codes<kWidth>(to, layer, page, tile, seen, slice);
+  copy_tile<kWidth>(to, layer, page, tile, seen, slice);
 }
 
 // The warp's 16 queries times each key.
@@ -275,15 +272,17 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(AttentionJob job) {
   const Range seen{seen_by(0).first, seen_by(item.queries - 1).last};
   const int first_tile = kOneTile ? item.tile : seen.first / kKeyTile,
             last_tile = kOneTile ? item.tile : seen.last / kKeyTile;
-  if (kOneTile && item.queries > 0 && first_channel == 0) prefetch_tile(layer, pages, item.tile, seen, kv_head);
+  const bool works = item.queries > 0 && first_channel < layer.width;
+  PageId page = works ? own_page(pages, first_tile, seen) : 0;
+  if (kOneTile && works && first_channel == 0) prefetch_page(layer, page, kv_head);
   await_earlier_kernels();
-  if (item.queries == 0 || first_channel >= layer.width) return;
+  if (!works) return;
 
   auto& keys = *reinterpret_cast<Tile<kWidth>*>(shared_memory());
   auto& values = *reinterpret_cast<Tile<kSliceWidth>*>(&keys + 1);
   const auto fetch = [&](int side, int tile) {
-    if (side == 0) return fetch_tile<kWidth>(keys, layer, pages, tile, seen, {kv_head, 0, 0});
-    fetch_tile<kSliceWidth>(values, layer, pages, tile, seen, {kv_head, 1, first_channel});
+    if (side == 0) return fetch_tile<kWidth>(keys, layer, page, tile, seen, {kv_head, 0, 0});
+    fetch_tile<kSliceWidth>(values, layer, page, tile, seen, {kv_head, 1, first_channel});
   };
   fetch(0, first_tile);
   fetch(1, first_tile);
@@ -308,6 +307,7 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(AttentionJob job) {
   Merger mergers[2];
   float sums[kSliceWidth / 8][4] = {};
   for (int tile = first_tile; tile <= last_tile; ++tile) {
+    if (tile < last_tile) page = own_page(pages, tile + 1, seen);
     await_copies<1>();
     if (layer.quantized) expand_codes<kWidth>(keys);
     if constexpr (kWarpgroups) publish_writes();

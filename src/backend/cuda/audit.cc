@@ -34,9 +34,8 @@ Audit audit_kernels(const KernelTable& kernels, KernelUses uses, ProductSize lar
     check("packing " + std::string(info(type).name), [&] { return trials.packing(type); });
   }
   for (const DataType type : uses.multiplied) {
-    // The first is long enough for every pipeline to wrap around.
     check("product " + std::string(info(type).name), [&] {
-      return trials.product(type, 21, 1110, 3) && trials.product(type, large.rows, kUnitColumns, large.tokens);
+      return trials.product(type, 21, large.columns, 3) && trials.product(type, large.rows, kUnitColumns, large.tokens);
     });
   }
   for (const auto& use : uses.activations) {
@@ -48,8 +47,8 @@ Audit audit_kernels(const KernelTable& kernels, KernelUses uses, ProductSize lar
   for (const auto& use : uses.norms) {
     for (const Half half : halves)
       check("norm " + std::string(name_of(use.kind)), [&] {
-        // Wide rows have a kernel of their own.
-        return trials.norm(use, half, 264) && trials.norm(use, half, 4104);
+        // Each of these widths has a kernel of its own.
+        return trials.norm(use, half, 264) && trials.norm(use, half, 4104) && trials.norm(use, half, 8200);
       });
   }
   for (const auto& use : uses.ropes) check("rope", [&] { return trials.rotations(static_cast<int>(use.pairs)); });
@@ -64,7 +63,11 @@ Audit audit_kernels(const KernelTable& kernels, KernelUses uses, ProductSize lar
   }
   for (const auto& use : uses.deltas) check("delta rule", [&] { return trials.delta_rule(use); });
   for (const Half half : halves) {
-    if (!uses.deltas.empty()) check("gate", [&] { return trials.gate(half, false) && trials.gate(half, true); });
+    if (!uses.deltas.empty())
+      check("gate", [&] {
+        return trials.gate(half, false, 48) && trials.gate(half, true, 48) && trials.gate(half, false, 160) &&
+               trials.gate(half, true, 160);
+      });
     if (uses.experts) check("experts", [&] { return trials.experts(half, 3) && trials.experts(half, 30); });
     if (uses.adapters) check("adapter", [&] { return trials.adapter(half); });
   }

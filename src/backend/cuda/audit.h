@@ -28,10 +28,11 @@ struct KernelTable {
   decltype(&cuda::draw_candidates) draw_candidates = cuda::draw_candidates;
 };
 
-// By default, a little more than the largest block.
+// By default, a little more than the largest block, and than the longest ring.
 struct ProductSize {
   int rows = 270;
-  int tokens = 131;
+  int tokens = 259;
+  int columns = 8300;
 };
 
 // Adds a Q8_0 cache to each use of attention whose heads allow one.

@@ -324,7 +324,7 @@ bool Trials::attention(const KernelUses::AttentionUse& use, Half half) {
 
 // The rows go in two steps, and the state through two slots.
 bool Trials::delta_rule(const KernelUses::DeltaUse& use) {
-  constexpr int kRows = 6, kFirstStep = 4;
+  constexpr int kRows = 21, kFirstStep = 19;  // The first step has three stages of rows.
   const auditing::DeltaTrial trial(random_, use, kRows);
   const DeltaNet& op = trial.op;
   const int heads = static_cast<int>(op.value_heads);
@@ -340,17 +340,21 @@ bool Trials::delta_rule(const KernelUses::DeltaUse& use) {
                send(trial.decay),
                send(trial.strength),
                send(std::vector<float>(trial.expected.size(), NAN)),
-               store_.allocate<float>(trial.mixed.size()),
+               nullptr,
                send(std::vector<float>(2 * op.state_floats(), NAN))};
+  job.heads = store_.allocate<float>(std::size_t{kRows} * job.row_floats());
   const float* output = job.output;
   std::vector<RowFacts> rows(kRows, {.state = kNoState, .save = kNoState});
   rows[kFirstStep - 1].save = rows[kFirstStep].state = rows[kFirstStep + 1].state = 1;
   rows.back().save = 0;
   job.rows = send(rows);
   job.row_count = kFirstStep;
+  job.span_starts = send(std::vector{0, job.row_count});
+  job.spans = 1;
   kernels_.recur(device_, job);
   job.rows += kFirstStep;
   job.row_count = kRows - kFirstStep;
+  job.span_starts = send(std::vector{0, job.row_count});
   job.mixed += kFirstStep * job.channels();
   job.decay += kFirstStep * heads;
   job.strength += kFirstStep * heads;
@@ -359,14 +363,14 @@ bool Trials::delta_rule(const KernelUses::DeltaUse& use) {
   return close(fetch(output, trial.expected.size()), trial.expected, 2e-5);
 }
 
-bool Trials::gate(Half half, bool normed) {
-  constexpr int kRows = 2, kHeads = 2, kWidth = 48;
-  std::vector<float> values = floats(std::size_t{kRows} * kHeads * kWidth);
+bool Trials::gate(Half half, bool normed, int width) {
+  constexpr int kRows = 2, kHeads = 2;
+  std::vector<float> values = floats(std::size_t{kRows} * kHeads * width);
   const std::vector<float> gates = floats(values.size(), 2);
-  const Norm norm{NormKind::rms, 0.1F, floats(normed ? kWidth : 0, 0.2F, 1), {}};
+  const Norm norm{NormKind::rms, 0.1F, floats(normed ? width : 0, 0.2F, 1), {}};
   const PackedInput output = send_input(values, kRows, half);
   const Gating job{kHeads,
-                   kWidth,
+                   width,
                    normed ? send(values) : nullptr,
                    send(norm.scale),
                    norm.epsilon,
@@ -376,7 +380,7 @@ bool Trials::gate(Half half, bool normed) {
   kernels_.gate_heads(device_, job, kRows);
   if (normed) reference::normalize(norm, values, values);
   for (std::size_t i = 0; i < values.size(); ++i) values[i] *= reference::activate(job.activation, gates[i]);
-  return close(fetch_input(output, kRows, kHeads * kWidth), values, rounding_error(half));
+  return close(fetch_input(output, kRows, kHeads * width), values, rounding_error(half));
 }
 
 bool Trials::adapter(Half half) {

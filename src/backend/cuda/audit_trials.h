@@ -30,7 +30,7 @@ class Trials {
 
   bool attention(const KernelUses::AttentionUse& use, Half half);
   bool delta_rule(const KernelUses::DeltaUse& use);
-  bool gate(Half half, bool normed);
+  bool gate(Half half, bool normed, int width);
 
   // The routing, a product over a stack, and the combination.
   bool experts(Half half, int rows);

@@ -17,6 +17,12 @@ struct DeviceFacts {
   std::size_t shared_bytes;  // The most that one block may have.
   std::size_t free_bytes;
   bool has_warpgroups;  // The chip has Hopper's warpgroup products, and this build has code for them.
+
+  // Blocks that start beside an earlier kernel crowd into the first multiprocessors that have room, and stay there.
+  // Those that ask for this much shared memory spread over the chip.
+  std::size_t spreading_bytes(int blocks) const {
+    return shared_bytes / ((blocks + multiprocessors - 1) / multiprocessors + 1) + 1024;
+  }
 };
 
 // Throws `InputError` with the reason when there is no GPU that this build can use.

@@ -1,5 +1,7 @@
-// What lies around the products of routed experts. All of it stays on the device and uses no atomics, so a step can be
-// a graph, and a row's slot changes none of its bits.
+// What lies around the products of routed experts. All of it stays on the device, so a step can be a graph. Which slot
+// a row gets among those of its expert is left to chance, and changes none of its bits.
+#include <algorithm>
+
 #include "backend/cuda/activation.cuh"
 
 namespace assay::cuda {
@@ -7,60 +9,60 @@ namespace {
 
 constexpr int kRowThreads = 128;
 
-// A warp for each row.
-__global__ void choice_kernel(Routing job) {
+// A block for each row, and a thread for each expert, which counts those that beat it.
+__global__ void __launch_bounds__(kMostExperts) choice_kernel(Routing job) {
   let_next_kernel_start();
   await_earlier_kernels();
-  const float* scores = job.scores + static_cast<std::size_t>(blockIdx.x) * job.experts;
-  ExpertChoice* choices = job.choices + blockIdx.x * job.chosen;
+  auto* ranks = reinterpret_cast<float*>(shared_memory());
+  float* in_order = ranks + blockDim.x;
+  const int expert = threadIdx.x;
+  const float score =
+      expert < job.experts ? job.scores[static_cast<std::size_t>(blockIdx.x) * job.experts + expert] : NAN;
   // A NaN ranks last, so that any scores give distinct experts.
-  const auto rank_of = [&](int expert) { return fmaxf(scores[expert], -INFINITY); };
-  Candidate last{INFINITY, -1};
-  float peak = 0, total = 0;
-  for (int place = 0; place < job.chosen; ++place) {
-    Candidate best{-INFINITY, job.experts};
-    for (int expert = threadIdx.x; expert < job.experts; expert += 32) {
-      if (const Candidate each{rank_of(expert), expert}; last.beats(each) && each.beats(best)) best = each;
-    }
-    for (int mask = 16; mask > 0; mask /= 2) {
-      const Candidate other{from_lane_xor(best.score, mask), from_lane_xor(best.token, mask)};
-      if (other.beats(best)) best = other;
-    }
-    last = best;
-    if (place == 0) peak = scores[best.token];
-    const float weight = exponential(scores[best.token] - peak);
-    total += weight;
-    if (threadIdx.x == 0) choices[place] = {best.token, weight, 0};
+  const float own = ranks[expert] = fmaxf(score, -INFINITY);
+  __syncthreads();
+  int place = 0;
+  for (int first = 0; first < static_cast<int>(blockDim.x); first += 4) {
+    const auto others = *reinterpret_cast<const Chunk<float>*>(ranks + first);
+    ASSAY_UNROLL
+    for (int i = 0; i < 4; ++i) place += (first + i < expert ? others.at[i] >= own : others.at[i] > own) ? 1 : 0;
   }
-  if (!job.renormalise) {
-    total = 0;
-    for (int expert = threadIdx.x; expert < job.experts; expert += 32) total += exponential(scores[expert] - peak);
-    total = sum_of_lanes<32>(total);
-  }
-  for (int place = 0; threadIdx.x == 0 && place < job.chosen; ++place) choices[place].weight /= total;
-}
-
-// One block, with a thread for each expert.
-__global__ void __launch_bounds__(kMostExperts) slot_kernel(Routing job) {
-  let_next_kernel_start();
-  await_earlier_kernels();
-  const int expert = threadIdx.x, all = job.rows * job.chosen;
-  auto* blocks_of = reinterpret_cast<int*>(shared_memory());
-  int count = 0;
-  for (int i = 0; i < all; ++i) count += job.choices[i].expert == expert ? 1 : 0;
-  blocks_of[expert] = divide_up(count, job.block_tokens);
+  in_order[place] = score;
   __syncthreads();
 
-  int first_block = 0, used = 0;
-  for (int other = 0; other < job.experts; ++other) {
-    if (other == expert) first_block = used;
-    used += blocks_of[other];
+  float total = 0;
+  for (int i = expert % 32; i < (job.renormalise ? job.chosen : job.experts); i += 32)
+    total += exponential(in_order[i] - in_order[0]);
+  total = sum_of_lanes<32>(total);
+  if (place < job.chosen)
+    job.choices[blockIdx.x * job.chosen + place] = {expert, exponential(score - in_order[0]) / total, 0};
+}
+
+// One block.
+__global__ void __launch_bounds__(kMostExperts) slot_kernel(Routing job) {
+  let_next_kernel_start();
+  auto* counts = reinterpret_cast<int*>(shared_memory());
+  int *blocks_of = counts + job.experts, *next_slots = blocks_of + job.experts;
+  const int expert = threadIdx.x, all = job.rows * job.chosen;
+  if (expert < job.experts) counts[expert] = 0;
+  await_earlier_kernels();
+  __syncthreads();
+  for (int i = threadIdx.x; i < all; i += blockDim.x) count_up(counts[job.choices[i].expert]);
+  __syncthreads();
+  if (expert < job.experts) blocks_of[expert] = divide_up(counts[expert], job.block_tokens);
+  __syncthreads();
+  if (expert < job.experts) {
+    int first_block = 0, used = 0;
+    for (int other = 0; other < job.experts; ++other) {
+      if (other == expert) first_block = used;
+      used += blocks_of[other];
+    }
+    for (int block = 0; block < blocks_of[expert]; ++block) job.block_experts[first_block + block] = expert;
+    for (int block = used + expert; block < job.blocks(); block += job.experts) job.block_experts[block] = -1;
+    next_slots[expert] = first_block * job.block_tokens;
   }
-  for (int block = 0; block < blocks_of[expert]; ++block) job.block_experts[first_block + block] = expert;
-  for (int block = used + expert; block < job.blocks(); block += blockDim.x) job.block_experts[block] = -1;
-  for (int i = 0, slot = first_block * job.block_tokens; count > 0 && i < all; ++i) {
-    if (job.choices[i].expert == expert) job.choices[i].slot = slot++;
-  }
+  __syncthreads();
+  for (int i = threadIdx.x; i < all; i += blockDim.x) job.choices[i].slot = count_up(next_slots[job.choices[i].expert]);
 }
 
 // A block for each choice.
@@ -93,8 +95,9 @@ __global__ void combination_kernel(Combination job) {
 
 void route(Device& device, const Routing& job) {
   const int threads = divide_up(job.experts, 32) * 32;
-  device.launch(choice_kernel, {job.rows, 1, 32}, job);
-  device.launch(slot_kernel, {1, 1, threads, threads * sizeof(int)}, job);
+  const int slot_threads = std::clamp(divide_up(job.rows * job.chosen, 32) * 32, threads, int{kMostExperts});
+  device.launch(choice_kernel, {job.rows, 1, threads, 2 * sizeof(float) * threads}, job);
+  device.launch(slot_kernel, {1, 1, slot_threads, 3 * sizeof(int) * threads}, job);
   device.launch(gather_kernel, {job.rows * job.chosen, 1, kRowThreads}, job);
 }
 

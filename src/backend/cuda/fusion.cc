@@ -103,8 +103,9 @@ class Fuser {
   }
 
   void add(const DeltaNet& op) {
-    require(op.key_width % 16 == 0 && op.key_width <= kMostDeltaKeyWidth && op.value_width <= kMostHeadWidth,
-            "DeltaNet heads of at most 128 by 256");
+    require(op.key_width % 16 == 0 && op.value_width % 16 == 0 && op.key_width <= kMostDeltaKeyWidth &&
+                op.value_width <= kMostHeadWidth,
+            "DeltaNet heads of at most 128 by 256, in multiples of 16");
     require(waiting_.empty() && !attention_ && !delta_, kKnownOrder);
     delta_ = {&op};
   }

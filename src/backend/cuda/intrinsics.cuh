@@ -94,16 +94,16 @@ __device__ inline void mma(float (&sums)[4], const std::uint32_t (&a)[4], std::u
 #define ASSAY_OPERANDS_4 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define ASSAY_OPERANDS_8 \
   ASSAY_OPERANDS_4 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define ASSAY_OPERANDS_16                                                                                         \
-  ASSAY_OPERANDS_8                                                                                                \
-      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52" \
-      ", %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define ASSAY_OPERANDS_32                                                                                            \
-  ASSAY_OPERANDS_16                                                                                                  \
-      ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84"    \
-      ", %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, %104"    \
-      ", %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122" \
-      ", %123, %124, %125, %126, %127"
+#define ASSAY_OPERANDS_16                                                                                     \
+  ASSAY_OPERANDS_8                                                                                            \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52" \
+  ", %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define ASSAY_OPERANDS_32                                                                                        \
+  ASSAY_OPERANDS_16                                                                                              \
+  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84"    \
+  ", %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, %104"    \
+  ", %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122" \
+  ", %123, %124, %125, %126, %127"
 #define ASSAY_SUMS_1(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
 #define ASSAY_SUMS_4(i) ASSAY_SUMS_1(i), ASSAY_SUMS_1(i + 1), ASSAY_SUMS_1(i + 2), ASSAY_SUMS_1(i + 3)
 #define ASSAY_SUMS_8(i) ASSAY_SUMS_4(i), ASSAY_SUMS_4(i + 4)
@@ -217,6 +217,9 @@ __device__ inline float power_of_two(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
+
+// Adds 1 in one step, and gives the count before it.
+__device__ inline int count_up(int& count) { return atomicAdd(&count, 1); }
 
 // Tells the compiler that all lanes have this value.
 __device__ inline int same_in_warp(int value) { return __shfl_sync(0xFFFFFFFF, value, 0); }

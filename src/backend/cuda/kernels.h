@@ -276,7 +276,7 @@ void gate_heads(Device& device, const Gating& job, int rows);
 
 inline constexpr int kMostDeltaKeyWidth = 128;
 
-// One DeltaNet layer, as program/ops.h states it. A state is the history, and then each matrix as [key][value].
+// One DeltaNet layer, as program/ops.h states it. A state is the history, and then each matrix as [value][key].
 struct DeltaJob {
   int key_heads;
   int value_heads;
@@ -290,12 +290,16 @@ struct DeltaJob {
   const float* decay;
   const float* strength;
   float* output;
-  float* heads;  // Room for the rows of q, k and v.
+  float* heads;  // Room for `row_floats` a row.
   float* states;
   const RowFacts* rows = nullptr;
   int row_count = 0;
+  const int* span_starts = nullptr;  // Each span's first row, and then `row_count`.
+  int spans = 0;
 
+  static constexpr int kGateFloats = 4;
   constexpr int channels() const { return 2 * key_heads * key_width + value_heads * value_width; }
+  constexpr int row_floats() const { return channels() + kGateFloats * value_heads; }
   constexpr int history_floats() const { return (static_cast<int>(DeltaNet::kTaps) - 1) * channels(); }
   constexpr float* state(StateId slot) const {
     return states + static_cast<std::size_t>(slot) * (history_floats() + value_heads * key_width * value_width);

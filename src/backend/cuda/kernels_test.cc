@@ -74,10 +74,11 @@ TEST_P(Products, EveryBlockShapeGivesTheSameBitsAndTheReferencesValues) {
   };
   const int block = static_cast<int>(assay::info(type).block_values);
   const auto whole_blocks = [&](int columns) { return divide_up(columns, block) * block; };
-  // Ragged in each direction. The long one makes every pipeline wrap around; the audit has it for every type.
+  // Ragged in each direction. The long one makes every ring wrap around, or under emulation most.
   std::vector<Size> sizes{{41, whole_blocks(96), 11}};
-  if (type == bf16 || type == q4_k || !testing::kEmulated) sizes.push_back({21, whole_blocks(1110), 3});
-  if (type == bf16 || !testing::kEmulated) sizes.push_back({270, whole_blocks(64), 131});
+  if (type == bf16 || type == q4_k || !testing::kEmulated)
+    sizes.push_back({21, whole_blocks(testing::kEmulated ? 2600 : 8300), 3});
+  if (type == bf16 || !testing::kEmulated) sizes.push_back({270, whole_blocks(64), testing::kEmulated ? 131 : 259});
   if (!testing::kEmulated) sizes.push_back({1000, 4096, 300});
 
   for (const auto [rows, columns, tokens] : sizes) {
@@ -133,7 +134,7 @@ TEST_F(Kernels, WeightsTakeAboutTheBytesOfTheirFile) {
 }
 
 TEST_F(Kernels, NormalisesASumOfPickedRows) {
-  for (const int width : {8, 264, 4104}) {
+  for (const int width : {8, 264, 4104, 8200}) {
     const Norm op{width == 264 ? NormKind::rms : NormKind::layer, 0.1F, random_floats(random, width),
                   random_floats(random, width)};
     const std::vector<float> left = random_floats(random, 3 * width, 1, 2), right = random_floats(random, 3 * width);

@@ -26,6 +26,8 @@ AttentionRoom attention_room(const Program& program) {
   return room;
 }
 
+std::size_t delta_row_floats(const DeltaNet& op) { return op.channels() + DeltaJob::kGateFloats * op.value_heads; }
+
 // The same norm, of the sum that `job` has stored.
 Normalization from_stored_sum(Normalization job) {
   job.left = std::exchange(job.sum, nullptr);
@@ -44,7 +46,7 @@ std::size_t working_bytes(const Program& program, const Capacity& capacity) {
   for (const Matrix& weight : program.weights) columns = std::max(columns, weight.columns());
   for (const Op& op : program.ops) {
     if (const auto* recurrence = std::get_if<DeltaNet>(&op)) {
-      block_bytes = std::max(block_bytes, 4 * capacity.rows * recurrence->channels());
+      block_bytes = std::max(block_bytes, 4 * capacity.rows * delta_row_floats(*recurrence));
     } else if (const auto* experts = std::get_if<Experts>(&op)) {
       const std::size_t spare = 4 * capacity.rows * (experts->experts.size() + program.hidden_width() + 1);
       block_bytes = std::max(block_bytes, spare + ExpertLauncher::working_bytes(program, *experts, capacity.rows));
@@ -347,13 +349,15 @@ void LaunchList::compile(const FusedDeltaNet& stage) {
                        floats_of(op.decay),
                        floats_of(op.strength),
                        floats_of(op.output),
-                       spare_floats(Role::delta_heads, op.channels()),
+                       spare_floats(Role::delta_heads, delta_row_floats(op)),
                        store_.allocate<float>(capacity_.states * op.state_floats())};
   device_.clear(layer.states, capacity_.states * op.state_floats() * sizeof(float));
   launches_.emplace_back([this, layer](const StepView& step) {
     DeltaJob job = layer;
     job.rows = step.rows;
     job.row_count = step.shape.rows;
+    job.span_starts = step.span_starts;
+    job.spans = step.shape.spans;
     recur(device_, job);
   });
   const PackedInput output = input_for(Role::attended, stage.output->projections.front().map.weight);

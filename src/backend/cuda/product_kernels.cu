@@ -223,12 +223,14 @@ __device__ __forceinline__ void store_tile(const Product& job, const float (&sum
     const std::uint32_t narrowed = narrow_pair<kHalf>(value, 0);
     if (exists) *place = narrowed;
   };
-  // The most common case has a path of its own, without a branch for each value.
-  if (job.gated && job.activation == Activation::silu) {
-    return for_each_token([&](int offset, bool exists, float gate, float up) {
-      store_hidden(offset, exists, 0, activate(Activation::silu, gate) * up);
+  const auto store_gated = [&](Activation activation) {
+    for_each_token([&](int offset, bool exists, float gate, float up) {
+      store_hidden(offset, exists, 0, activate(activation, gate) * up);
     });
-  }
+  };
+  // The common cases have paths of their own, without a branch for each value.
+  if (job.gated && job.activation == Activation::silu) return store_gated(Activation::silu);
+  if (job.gated && job.activation == Activation::gelu_tanh) return store_gated(Activation::gelu_tanh);
   for_each_token([&](int offset, bool exists, float upper, float lower) {
     store_hidden(offset, exists, 0, activate(job.activation, upper) * (job.gated ? lower : 1));
     if (!job.gated) store_hidden(offset, exists, 8, activate(job.activation, lower));

@@ -8,9 +8,9 @@ namespace assay::cuda {
 namespace {
 
 constexpr BlockShape kBlockShapes[] = {
-    {0, 32, 8},   {0, 64, 8},   {0, 128, 8},  {0, 192, 8},   {0, 32, 16},   {1, 64, 16},   {1, 128, 16}, {1, 192, 16},
-    {1, 32, 32},  {2, 48, 32},  {2, 64, 32},  {2, 96, 32},   {3, 128, 64},  {3, 128, 128}, {4, 192, 32}, {5, 64, 64},
-    {5, 128, 64}, {5, 192, 64}, {6, 64, 128}, {6, 128, 128}, {6, 192, 128}, {7, 128, 256}};
+    {0, 32, 8},  {0, 64, 8},   {0, 128, 8},  {0, 192, 8},  {0, 32, 16},   {1, 64, 16},   {1, 128, 16}, {1, 192, 16},
+    {1, 32, 32}, {2, 48, 32},  {2, 64, 32},  {2, 96, 32},  {3, 128, 64},  {3, 128, 128}, {4, 128, 32}, {4, 192, 32},
+    {5, 64, 64}, {5, 128, 64}, {5, 192, 64}, {6, 64, 128}, {6, 128, 128}, {6, 192, 128}, {7, 128, 256}};
 
 // With its two barriers.
 int stage_bytes(const BlockShape& shape, const UnitLayout& layout) {
@@ -68,12 +68,16 @@ BlockPlan plan_blocks(const DeviceFacts& facts, const Product& product, const Bl
   const WarpShape& warp = kWarpShapes[shape.kernel];
   const int parts = parts_of(product, shape), blocks = std::min(parts, facts.multiprocessors);
   const int rounds = divide_up(parts, blocks) * divide_up(product.weights.units(), warp.stage_units);
-  const int stages = std::min(rounds, most_stages(facts, shape, product.weights.layout));
+  const int bytes = stage_bytes(shape, product.weights.layout);
+  int stages = std::min(rounds, most_stages(facts, shape, product.weights.layout));
+  // Decoding sets the pace here, so a long ring only takes bandwidth from the kernels that it starts beside.
+  if (is_quantized(product.weights.type) && product.tokens <= 8)
+    stages = std::min(stages, std::max(3, (50 << 10) / bytes));
   return {.row_warps = shape.rows / warp.rows(),
           .token_warps = shape.tokens / warp.tokens(),
           .stages = stages,
           .blocks = blocks,
-          .shared_bytes = stages * stage_bytes(shape, product.weights.layout),
+          .shared_bytes = std::max(stages * bytes, static_cast<int>(facts.spreading_bytes(blocks))),
           .streams_weights = product.tokens <= shape.tokens};
 }
 

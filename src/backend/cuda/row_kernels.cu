@@ -87,36 +87,60 @@ __global__ void rotations_kernel(Rotations job) {
 
 constexpr int kHeadsPerBlock = 4;
 
-// Gives the lane's channels of one head: `lane`, `lane + 32` and so on.
-template <int kHeadRounds>
-__device__ __forceinline__ void transform_head(const HeadPreparation::Source& source, int row, int head, int heads,
-                                               int width, float (&out)[kHeadRounds]) {
-  const std::size_t start = (static_cast<std::size_t>(row) * heads + head) * width;
-  const float* values = source.values + start;
-  const float* rotations = source.rotations + row * 2 * source.pairs;
-  float partners[kHeadRounds], cosines[kHeadRounds], sines[kHeadRounds], squares = 0;
-  ASSAY_UNROLL
-  for (int i = 0; i < kHeadRounds; ++i) {
-    const int channel = threadIdx.x % 32 + 32 * i;
-    const bool inside = channel < width, turns = channel < 2 * source.pairs, leads = channel < source.pairs;
-    const int partner = leads ? channel + source.pairs : channel - source.pairs, pair = leads ? channel : partner;
-    out[i] = inside ? values[channel] : 0;
-    partners[i] = turns ? values[partner] : 0;
-    cosines[i] = turns ? rotations[pair] : 1;
-    sines[i] = turns ? rotations[source.pairs + pair] * (leads ? -1.0F : 1.0F) : 0;
-    squares = fmaf(out[i], out[i], squares);
-    if (source.norm_scale != nullptr && inside) out[i] *= source.norm_scale[channel];
-    if (source.norm_scale != nullptr && turns) partners[i] *= source.norm_scale[partner];
+// A lane's channel of a head, and what RoPE mixes it with. Loads wait for no condition, so that all run at once: a lane
+// past the head's end takes channel 0, and one that does not turn is its own partner.
+struct Channel {
+  bool inside;
+  bool turns;
+  bool leads;
+  int own;
+  int partner;
+
+  __device__ Channel(int round, int width, int pairs) {
+    const int channel = threadIdx.x % 32 + 32 * round;
+    inside = channel < width;
+    turns = channel < 2 * pairs;
+    leads = channel < pairs;
+    own = inside ? channel : 0;
+    partner = !turns ? own : leads ? channel + pairs : channel - pairs;
   }
+};
+
+// Gives the lane's channels of one head: `lane`, `lane + 32` and so on. It waits for earlier kernels, and calls
+// `load_more` before it needs what it has loaded.
+template <int kHeadRounds, class LoadMore>
+__device__ __forceinline__ void transform_head(const HeadPreparation::Source& source, int row, std::size_t start,
+                                               int width, float (&out)[kHeadRounds], const LoadMore& load_more) {
+  const auto for_each_channel = [&](const auto& use) {
+    ASSAY_UNROLL
+    for (int i = 0; i < kHeadRounds; ++i) use(i, Channel(i, width, source.pairs));
+  };
+  float scales[kHeadRounds][2], partners[kHeadRounds], cosines[kHeadRounds] = {}, sines[kHeadRounds] = {};
+  for_each_channel([&](int i, Channel channel) {
+    scales[i][0] = source.norm_scale != nullptr ? source.norm_scale[channel.own] : 1;
+    scales[i][1] = source.norm_scale != nullptr ? source.norm_scale[channel.partner] : 1;
+  });
+  await_earlier_kernels();
+  const float *values = source.values + start, *rotations = source.rotations + row * 2 * source.pairs;
+  for_each_channel([&](int i, Channel channel) {
+    out[i] = values[channel.own];
+    partners[i] = values[channel.partner];
+    if (!channel.turns) return;
+    cosines[i] = rotations[min(channel.own, channel.partner)];
+    sines[i] = rotations[max(channel.own, channel.partner)];
+  });
+  load_more();
+
+  float squares = 0;
+  for_each_channel([&](int i, Channel channel) { squares = channel.inside ? fmaf(out[i], out[i], squares) : squares; });
   const float factor = source.norm_scale != nullptr
                            ? 1 / sqrtf(sum_of_lanes<32>(squares) / static_cast<float>(width) + source.epsilon)
                            : 1;
-  ASSAY_UNROLL
-  for (int i = 0; i < kHeadRounds; ++i) {
-    out[i] = fmaf(partners[i], sines[i], out[i] * cosines[i]) * factor;
-    const int channel = threadIdx.x % 32 + 32 * i;
-    if (source.tapped != nullptr && channel < width) source.tapped[start + channel] = out[i];
-  }
+  for_each_channel([&](int i, Channel channel) {
+    const float own = out[i] * scales[i][0], partner = partners[i] * scales[i][1];
+    out[i] = (channel.turns ? fmaf(channel.leads ? -partner : partner, sines[i], own * cosines[i]) : own) * factor;
+    if (source.tapped != nullptr && channel.inside) source.tapped[start + channel.own] = out[i];
+  });
 }
 
 template <int kHeadRounds>
@@ -148,43 +172,35 @@ __device__ __forceinline__ void encode_head(CacheBlock* to, int token, int width
 
 // A warp for each query head, and for each KV head.
 template <int kHeadRounds>
-__global__ void __launch_bounds__(32 * kHeadsPerBlock) heads_kernel(HeadPreparation job) {
+__global__ void __launch_bounds__(32 * kHeadsPerBlock) heads_kernel(const __grid_constant__ HeadPreparation job) {
   let_next_kernel_start();
   const AttentionLayer& layer = job.layer;
   const int row = blockIdx.x, head = blockIdx.y * kHeadsPerBlock + threadIdx.x / 32, kv_head = head - layer.heads;
-  const RowFacts facts = job.rows[row];
-  const PageId page = layer.in_window_pool ? facts.window_page : facts.page;
-  const float* norm_scale = kv_head < 0 ? job.query.norm_scale : job.key.norm_scale;
-  if (const int channel = threadIdx.x % 32 * 32; row == 0 && norm_scale != nullptr && channel < layer.width)
-    prefetch(norm_scale + channel);
-  await_earlier_kernels();
   if (kv_head >= layer.kv_heads) return;
-  float turned[kHeadRounds];
-  if (kv_head < 0) {
-    transform_head(job.query, row, head, layer.heads, layer.width, turned);
-    return store_head(layer.queries + (static_cast<std::size_t>(row) * layer.heads + head) * layer.width, layer.width,
-                      turned);
-  }
+  const RowFacts facts = job.rows[row];
+  const bool is_query = kv_head < 0;
+  const std::size_t start =
+      (static_cast<std::size_t>(row) * (is_query ? layer.heads : layer.kv_heads) + (is_query ? head : kv_head)) *
+      layer.width;
+  float turned[kHeadRounds], values[kHeadRounds] = {};
+  transform_head(is_query ? job.query : job.key, row, start, layer.width, turned, [&] {
+    if (is_query) return;
+    ASSAY_UNROLL
+    for (int i = 0; i < kHeadRounds; ++i) values[i] = job.values[start + Channel(i, layer.width, 0).own];
+  });
+  if (is_query) return store_head(layer.queries + start, layer.width, turned);
 
   // A tensor core multiplies a masked value by 0, so the cache must hold finite values only. One that overflows is
   // stored as 0 and turns its key into NaN, which reaches just the rows that see it.
   // In Q8_0 the limit is that for 127 times the rounded scale.
   const float limit = layer.quantized ? 65500 : 65504;
-  float values[kHeadRounds], poison[kHeadRounds];
   ASSAY_UNROLL
   for (int i = 0; i < kHeadRounds; ++i) {
-    const int channel = threadIdx.x % 32 + 32 * i;
-    const float value =
-        channel < layer.width
-            ? job.values[(static_cast<std::size_t>(row) * layer.kv_heads + kv_head) * layer.width + channel]
-            : 0;
-    const bool fits = fabsf(value) <= limit;
-    values[i] = fits ? value : 0;
-    poison[i] = fits ? 0 : NAN;
+    if (fabsf(values[i]) <= limit) continue;
+    values[i] = 0;
+    turned[i] = NAN;
   }
-  transform_head(job.key, row, kv_head, layer.kv_heads, layer.width, turned);
-  ASSAY_UNROLL
-  for (int i = 0; i < kHeadRounds; ++i) turned[i] += poison[i];
+  const PageId page = layer.in_window_pool ? facts.window_page : facts.page;
   if (layer.quantized) {
     const int token = facts.position % static_cast<int>(kPageTokens);
     encode_head(layer.blocks(page, kv_head, 0), token, layer.width, turned);
@@ -196,28 +212,42 @@ __global__ void __launch_bounds__(32 * kHeadsPerBlock) heads_kernel(HeadPreparat
 }
 
 // A warp for each head of each row.
-__global__ void gate_kernel(Gating job) {
+template <int kRounds>
+__global__ void __launch_bounds__(32 * kHeadsPerBlock) gate_kernel(Gating job) {
   let_next_kernel_start();
   await_earlier_kernels();
-  const int row = blockIdx.x, first = blockIdx.y * job.width;
+  const int row = blockIdx.x, head = blockIdx.y * kHeadsPerBlock + threadIdx.x / 32, first = head * job.width;
+  if (head >= job.heads) return;
   const std::size_t start = static_cast<std::size_t>(row) * job.heads * job.width + first;
-  const auto value_at = [&](int channel) {
-    if (job.values != nullptr) return job.values[start + channel];
-    return widen(job.output.half, *job.output.at(row, first + channel));
+  float values[kRounds], gates[kRounds], scales[kRounds], squares = 0;
+  const auto for_each_channel = [&](const auto& use) {
+    ASSAY_UNROLL
+    for (int i = 0; i < kRounds; ++i) {
+      if (const int channel = threadIdx.x % 32 + 32 * i; channel < job.width) use(i, channel);
+    }
   };
-  float squares = 0;
-  for (int i = threadIdx.x; i < job.width; i += 32) squares = fmaf(value_at(i), value_at(i), squares);
-  const float factor = 1 / sqrtf(sum_of_lanes<32>(squares) / static_cast<float>(job.width) + job.epsilon);
-  for (int i = threadIdx.x; i < job.width; i += 32) {
-    const float value = job.norm_scale != nullptr ? value_at(i) * factor * job.norm_scale[i] : value_at(i);
-    *job.output.at(row, first + i) =
-        narrow_pair(job.output.half, activate(job.activation, job.gate[start + i]) * value, 0);
-  }
+  for_each_channel([&](int i, int channel) {
+    values[i] = job.values != nullptr ? job.values[start + channel]
+                                      : widen(job.output.half, *job.output.at(row, first + channel));
+    gates[i] = job.gate[start + channel];
+    scales[i] = job.norm_scale != nullptr ? job.norm_scale[channel] : 1;
+  });
+  for_each_channel([&](int i, int) { squares = fmaf(values[i], values[i], squares); });
+  const float factor = job.norm_scale != nullptr
+                           ? 1 / sqrtf(sum_of_lanes<32>(squares) / static_cast<float>(job.width) + job.epsilon)
+                           : 1;
+  for_each_channel([&](int i, int channel) {
+    *job.output.at(row, first + channel) =
+        narrow_pair(job.output.half, activate(job.activation, gates[i]) * (values[i] * factor * scales[i]), 0);
+  });
 }
 
 }  // namespace
 
-void gate_heads(Device& device, const Gating& job, int rows) { device.launch(gate_kernel, {rows, job.heads, 32}, job); }
+void gate_heads(Device& device, const Gating& job, int rows) {
+  device.launch(job.width <= 128 ? gate_kernel<4> : gate_kernel<kMostHeadWidth / 32>,
+                {rows, divide_up(job.heads, kHeadsPerBlock), 32 * kHeadsPerBlock}, job);
+}
 
 void normalize(Device& device, const Normalization& job, int rows) {
   const int threads = std::min(kNormThreads, divide_up(job.width, 8 * 32) * 32);

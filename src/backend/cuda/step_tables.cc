@@ -31,10 +31,11 @@ StepTables::StepTables(Device& device, const Fusion& fusion, const Capacity& cap
   const std::size_t walked = capacity.rows * (fusion.group / kBlockQueries + 1) + capacity.rows;
   items_.reserve(round_up_items(std::max<std::size_t>(most_split_items_, walked)));
   rows_.reserve(capacity.rows);
+  span_starts_.reserve(capacity.rows + 1);
   first_items_.reserve(capacity.rows + 1);
   // Spans may share pages, so their tables together can be longer than the pool.
   const std::size_t pages = capacity.spans * std::min(capacity.pages, pages_for(context));
-  bytes_ = capacity.rows * (sizeof(RowFacts) + 2 * sizeof(int)) + sizeof(int) +
+  bytes_ = capacity.rows * (sizeof(RowFacts) + 3 * sizeof(int)) + 2 * sizeof(int) +
            items_.capacity() * sizeof(AttentionItem) + pages * sizeof(PageId);
   window_bytes_ = capacity.window > 0 ? pages * sizeof(PageId) : 0;
   for (Memory& buffer : pinned_) buffer = device.allocate_pinned(bytes_ + window_bytes_);
@@ -72,9 +73,11 @@ void StepTables::walk_items(const Batch& batch) {
 
 StepView StepTables::send(const Batch& batch, const DeviceAdapters& adapters) {
   rows_.clear();
+  span_starts_.clear();
   bool adapted = false;
   for (const Batch::Span& span : batch.spans) {
     const LowRank* updates = adapters.updates_of(span.adapter);
+    span_starts_.push_back(static_cast<int>(span.first_row));
     adapted = adapted || updates != nullptr;
     for (std::size_t row = span.first_row; row < span.first_row + span.rows; ++row) {
       const int position = batch.positions[row];
@@ -83,6 +86,7 @@ StepView StepTables::send(const Batch& batch, const DeviceAdapters& adapters) {
                        static_cast<int>(span.first_row), span.state, batch.saves[row], updates});
     }
   }
+  span_starts_.push_back(static_cast<int>(batch.rows()));
   items_.clear();
   first_items_.assign(batch.rows() + 1, 0);
   const bool splits = split_items(batch);
@@ -98,9 +102,11 @@ StepView StepTables::send(const Batch& batch, const DeviceAdapters& adapters) {
     const std::size_t offset = std::exchange(used, used + room * sizeof(Entry));
     return reinterpret_cast<const Entry*>(static_cast<std::byte*>(on_device_.get()) + offset);
   };
-  StepView view{{static_cast<int>(batch.rows()), static_cast<int>(items_.size()), splits, adapted},
+  StepView view{{static_cast<int>(batch.rows()), static_cast<int>(batch.spans.size()), static_cast<int>(items_.size()),
+                 splits, adapted},
                 append(rows_, rows_.size()),
                 append(batch.output_rows, rows_.size()),
+                append(span_starts_, span_starts_.size()),
                 append(first_items_, first_items_.size()),
                 append(items_, items_.size()),
                 append(batch.pages, batch.pages.size())};

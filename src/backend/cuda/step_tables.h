@@ -14,6 +14,7 @@ namespace assay::cuda {
 // All that a step's launches depend on. Steps of one shape can replay one graph.
 struct StepShape {
   int rows;
+  int spans;
   int items;     // Rounded up, so that it changes seldom as sequences grow.
   bool splits;   // Each attention item is one tile of one row.
   bool adapted;  // Some row has an adapter.
@@ -25,6 +26,7 @@ struct StepView {
   StepShape shape;
   const RowFacts* rows;
   const int* output_rows;
+  const int* span_starts;
   const int* first_items;
   const AttentionItem* items;
   const PageId* pages;
@@ -57,6 +59,7 @@ class StepTables {
   int next_buffer_ = 0;
 
   std::vector<RowFacts> rows_;
+  std::vector<int> span_starts_;
   std::vector<int> first_items_;
   std::vector<AttentionItem> items_;
 };

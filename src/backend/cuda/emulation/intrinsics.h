@@ -109,6 +109,7 @@ inline std::uint32_t mask_and_set(std::uint32_t value, std::uint32_t mask, std::
   return (value & mask) | bits;
 }
 inline std::uint32_t twice(std::uint32_t pair, int half) { return (pair >> 16 * half & 0xFFFF) * 0x10001; }
+inline int count_up(int& count) { return count++; }
 inline int same_in_warp(int value) { return value; }
 
 inline float power_of_two(float x) { return std::exp2(x); }
