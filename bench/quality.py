@@ -43,16 +43,10 @@ class Task:
     peer_logits: Path
 
     def ask_assay(self, model: Path, *flags: str | Path) -> dict[str, Any]:
-        common = [
-            "--perplexity",
-            str(self.text),
-            "--chunk",
-            str(self.context),
-            "--device=cpu",
-            "--json",
-            *self.assay[1:],
-        ]
-        return dict(json.loads(run([self.assay[0], "bench", model, *common, *flags]).stdout)["perplexity"])
+        common = ["--perplexity", str(self.text), "--chunk", str(self.context), "--device=cpu", "--json"]
+        return dict(
+            json.loads(run([self.assay[0], "bench", model, *common, *self.assay[1:], *flags]).stdout)["perplexity"]
+        )
 
     def ask_peer(self, model: Path, label: str, *flags: str) -> float:
         """The number that llama-perplexity prints after `label`."""

@@ -73,8 +73,11 @@ def test_each_chunk_starts_with_bos_if_the_model_uses_one(score, tiny_copy, text
 def test_it_equals_llama_perplexity(score, tiny, llama_cpp, text_file, tmp_path):
     model = write_gguf(tiny("llama"), tmp_path / "tiny.gguf")
     command = [llama_cpp / "llama-perplexity", "-m", model, "-f", text_file, "-c", "64", "-t", "1"]
-    output = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, errors="replace")
-    expected = float(re.search(r"PPL = ([\d.]+)", output)[1])
+    # On a busy machine, it can exit before its last lines are printed.
+    outputs = (
+        subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, errors="replace") for _ in range(30)
+    )
+    expected = next(float(found[1]) for output in outputs if (found := re.search(r"PPL = ([\d.]+)", output)))
     assert score(model, text_file, "--chunk", 64)["perplexity"] == pytest.approx(expected, rel=2e-3)
 
 

@@ -1,6 +1,5 @@
 """Embedding models from start-up to HTTP, against sentence-transformers, and the commands that must refuse them."""
 
-import json
 import random
 import shutil
 import subprocess
@@ -83,8 +82,10 @@ def test_a_decoder_with_pooling_files_can_still_write_text(serve, tiny_copy):
 
 def test_llama_cpp_confirms_the_gguf_layout(serve, bert, llama_cpp, tmp_path):
     file = write_gguf(bert, tmp_path / "model.gguf", extra_keys={"bert.pooling_type": 1})
-    command = [llama_cpp / "llama-embedding", "-m", file, "-p", TEXTS[1], "-t", "1", "--embd-output-format", "array"]
-    theirs = np.array(json.loads(subprocess.run(command, check=True, capture_output=True).stdout))
+    # Through a file, since on a busy machine llama.cpp can exit before it has printed.
+    command = [llama_cpp / "llama-debug", "-m", file, "-p", TEXTS[1], "-t", "1", "--embedding", "--save-logits"]
+    subprocess.run([*command, "--logits-output-dir", tmp_path], check=True, capture_output=True)
+    theirs = np.fromfile(tmp_path / "llamacpp-model-embeddings.bin", np.float32)[None]
     with serve(file) as server:
         assert worst_error(embed(server, TEXTS[1]), theirs) < 3e-3
 
