@@ -106,7 +106,9 @@ TEST_P(Products, EveryBlockShapeGivesTheSameBitsAndTheReferencesValues) {
     }
     for (int t = 0; t < tokens; t += rows > 500 ? 37 : 1) {
       EXPECT_LT(relative_error(std::span(first).subspan(t * rows, rows), std::span(expected).subspan(t * rows, rows)),
-                is_quantized(type) ? 8e-4 : 2e-5);
+                is_quantized(type) ? 8e-4
+                : columns > 4096   ? 8e-5
+                                   : 2e-5);
     }
 
     const std::vector<RowFacts> last_row{{rows - 1, 1, 0}};
