@@ -40,6 +40,8 @@ def gpu(assay):
 @pytest.fixture(autouse=True)
 def default_device(gpu, monkeypatch):
     monkeypatch.delenv("ASSAY_DEVICE")
+    if gpu["capability"] != 90:
+        pytest.skip("only Hopper is taken by default")
 
 
 def complete(server, **request):

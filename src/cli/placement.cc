@@ -77,7 +77,11 @@ Devices find_devices(const ModelOptions& options) {
   const DeviceKind wanted = options.device.value_or(kDefaultDevice);
   if (wanted == DeviceKind::cpu) return {std::nullopt, "--device"};
   try {
-    return {find_gpu(), ""};
+    Gpu gpu = find_gpu();
+    // Other chips fetch weights by code that no GPU has run.
+    if (!options.device && gpu.capability != 90)
+      return {std::nullopt, "the default; --device auto would try the " + gpu.name};
+    return {std::move(gpu), ""};
   } catch (const InputError& error) {
     if (wanted == DeviceKind::cuda) throw;
     return {std::nullopt, cause_of(error)};
