@@ -8,8 +8,6 @@
 namespace assay {
 namespace {
 
-constexpr DeviceKind kDefaultDevice = DeviceKind::automatic;
-
 // The host's pool is touched only as it is used, beside other programs. A GPU's is taken at once, and is there for
 // this.
 Room host_room() { return {available_memory(), "memory", 50}; }
@@ -34,6 +32,19 @@ constexpr std::size_t kShortContext = 4096;
 std::string cause_of(const InputError& error) {
   const std::string_view sentence = error.what();
   return std::string(sentence.substr(0, sentence.rfind(';')));
+}
+
+Devices devices_for(std::optional<DeviceKind> wanted) {
+  if (wanted == DeviceKind::cpu) return {std::nullopt, "--device"};
+  try {
+    Gpu gpu = find_gpu();
+    // Other chips fetch weights by code that no GPU has run.
+    if (!wanted && gpu.capability != 90) return {std::nullopt, "the default; --device auto would try the " + gpu.name};
+    return {std::move(gpu), ""};
+  } catch (const InputError& error) {
+    if (wanted == DeviceKind::cuda) throw;
+    return {std::nullopt, cause_of(error)};
+  }
 }
 
 }  // namespace
@@ -74,18 +85,7 @@ Devices find_devices(const ModelOptions& options) {
     if (options.device != DeviceKind::cuda) return {std::nullopt, "--isa"};
     throw InputError("--isa chooses the CPU's instructions; drop it or --device cuda.");
   }
-  const DeviceKind wanted = options.device.value_or(kDefaultDevice);
-  if (wanted == DeviceKind::cpu) return {std::nullopt, "--device"};
-  try {
-    Gpu gpu = find_gpu();
-    // Other chips fetch weights by code that no GPU has run.
-    if (!options.device && gpu.capability != 90)
-      return {std::nullopt, "the default; --device auto would try the " + gpu.name};
-    return {std::move(gpu), ""};
-  } catch (const InputError& error) {
-    if (wanted == DeviceKind::cuda) throw;
-    return {std::nullopt, cause_of(error)};
-  }
+  return devices_for(options.device);
 }
 
 Placement place(const std::string& name, const Program& program, std::span<const Alternative> alternatives,
@@ -137,14 +137,10 @@ std::optional<DeviceKind> allowed_device(const ModelOptions& options) {
 
 Room largest_room(std::optional<DeviceKind> device) {
   const Room host = host_room();
-  if (device.value_or(kDefaultDevice) == DeviceKind::cpu) return host;
-  try {
-    const Room gpu = gpu_room(find_gpu().free_bytes);
-    return device == DeviceKind::cuda || gpu.bytes > host.bytes ? gpu : host;
-  } catch (const InputError&) {
-    if (device == DeviceKind::cuda) throw;
-    return host;
-  }
+  const Devices devices = devices_for(device);
+  if (!devices.gpu) return host;
+  const Room gpu = gpu_room(devices.gpu->free_bytes);
+  return device == DeviceKind::cuda || gpu.bytes > host.bytes ? gpu : host;
 }
 
 }  // namespace assay
