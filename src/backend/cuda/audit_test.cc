@@ -10,7 +10,7 @@ using enum DataType;
 using Names = std::vector<std::string>;
 
 // Emulating the full size takes seconds for each type.
-constexpr ProductSize kSmall{21, 9, 600};
+constexpr ProductSize kSmall{21, 9, 1110};
 
 Names names(const Audit& audit, bool passed) {
   Names found;
