@@ -4,7 +4,7 @@
 
 #include <atomic>
 #include <future>
-#include <thread>
+#include <mutex>
 
 #include "backend/backends.h"
 #include "backend/test_program.h"
@@ -194,10 +194,16 @@ TEST_F(EngineTest, ABackEndThatDrawsChangesNoAnswerAndSparesThePlainRequestsThei
 }
 
 TEST_F(EngineTest, AFullQueueRefusesAndALongWaitExpires) {
-  std::promise<void> go;
+  std::promise<void> held, go;
+  std::once_flag first_step;
+  const auto hold = [&](auto&&...) {
+    std::call_once(first_step, [&] {
+      held.set_value();
+      go.get_future().wait();
+    });
+  };
   const Capacity capacity{DataType::f16, 64, 32, 3};
-  auto backend = std::make_unique<Spoiled>(make_cpu_backend(model.program, capacity, {}),
-                                           [gate = go.get_future().share()](auto&&...) { gate.wait(); });
+  auto backend = std::make_unique<Spoiled>(make_cpu_backend(model.program, capacity, {}), hold);
   Engine engine(std::move(backend), test_tokenizer(),
                 {.capacity = capacity,
                  .vocabulary = 259,
@@ -205,9 +211,11 @@ TEST_F(EngineTest, AFullQueueRefusesAndALongWaitExpires) {
                  .lanes = 1,
                  .max_queue = 1,
                  .queue_timeout = Seconds(0)});
-  Pending running = start(engine, forced('a')), waiting = start(engine, forced('b'));
+  Pending running = start(engine, forced('a'));
+  held.get_future().wait();  // A step that saw the next request would end it, and so make room.
+  EXPECT_GT(engine.step_age(), Seconds(0));
+  Pending waiting = start(engine, forced('b'));
   EXPECT_THROW(start(engine, forced('c')), QueueFull);
-  while (engine.step_age() == Seconds(0)) std::this_thread::yield();
   go.set_value();
   EXPECT_EQ(running.answer.get().text, "aaaa");
   EXPECT_EQ(waiting.answer.get().finish, Finish::expired);
