@@ -8,6 +8,9 @@ option(ASSAY_UNITY "Compile each directory as one unit, which is much faster fro
 option(ASSAY_WERROR "Treat compiler warnings as errors" OFF)
 set(ASSAY_SANITIZE "" CACHE STRING "The value for -fsanitize=; such a build has one SIMD target")
 
+# A static library compiles without waiting for those that it links. Make would otherwise take them one by one.
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
+
 include(cmake/Compiler.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Folder.cmake)

@@ -85,7 +85,7 @@ def transformers_seconds() -> float:
 
         def step() -> None:
             model(token, past_key_values=cache).logits.argmax().item()
-            cache.crop(CONTEXT)  # A new length would make cuDNN plan its attention afresh.
+            cache.crop(-1)  # A new length would make cuDNN plan its attention afresh.
 
         return median_seconds(step, 31)
 
