@@ -62,7 +62,8 @@ TEST_F(GpuAudit, NamesAProductThatLosesOneValueInOneBlockShape) {
   uses.multiplied = {q8_0};
   table.multiply = [](Device& device, const Product& job, std::optional<BlockShape> shape) {
     multiply(device, job, shape);
-    if (shape && shape->kernel == 5 && job.tokens > 8) device.clear(job.parts[0].output + 100, sizeof(float));
+    const int last_kernel = block_shapes(device.facts(), q8_0).back().kernel;  // Chips differ in the kernels they have.
+    if (shape && shape->kernel == last_kernel && job.tokens > 8) device.clear(job.parts[0].output + 100, sizeof(float));
   };
   EXPECT_EQ(failures(), Names{"product q8_0"});
 }
