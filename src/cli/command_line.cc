@@ -81,7 +81,7 @@ void add_device(CLI::App& command, std::optional<DeviceKind>& device) {
   };
   command
       .add_option_function<std::string>("--device", set_device,
-                                        "auto takes a GPU that the model fits, else the CPU [auto on Hopper, else cpu]")
+                                        "auto takes a GPU that the model fits, else the CPU [auto]")
       ->transform(CLI::IsMember({"cpu", "cuda", "auto"}, CLI::ignore_case))
       ->type_name("DEVICE");
 }

@@ -34,14 +34,11 @@ def gpu(assay):
     if found["name"] is None:
         assert not os.environ.get("ASSAY_REQUIRE_GPU"), found["problem"]
         pytest.skip(found["problem"])
-    return found
 
 
 @pytest.fixture(autouse=True)
 def default_device(gpu, monkeypatch):
     monkeypatch.delenv("ASSAY_DEVICE")
-    if gpu["capability"] != 90:
-        pytest.skip("only Hopper is taken by default")
 
 
 def complete(server, **request):

@@ -37,10 +37,7 @@ std::string cause_of(const InputError& error) {
 Devices devices_for(std::optional<DeviceKind> wanted) {
   if (wanted == DeviceKind::cpu) return {std::nullopt, "--device"};
   try {
-    Gpu gpu = find_gpu();
-    // Other chips fetch weights by code that no GPU has run.
-    if (!wanted && gpu.capability != 90) return {std::nullopt, "the default; --device auto would try the " + gpu.name};
-    return {std::move(gpu), ""};
+    return {find_gpu(), ""};
   } catch (const InputError& error) {
     if (wanted == DeviceKind::cuda) throw;
     return {std::nullopt, cause_of(error)};
