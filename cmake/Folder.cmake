@@ -29,8 +29,9 @@ function(assay_test name sources)
   target_compile_options(${name}_test PRIVATE -O0)
   assay_join(${name}_test)
   add_dependencies(cpp_tests ${name}_test)
+  # A parameter that has no printer would put its bytes, addresses included, into the test's name.
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} TEST_PREFIX ${name}.
-                       PROPERTIES LABELS ${name} TIMEOUT 600)
+                       NO_PRETTY_VALUES PROPERTIES LABELS ${name} TIMEOUT 600)
 endfunction()
 
 function(assay_tool source)

@@ -7,8 +7,8 @@
 #include <chrono>
 #include <cstdlib>
 #include <fstream>
-#include <thread>
 
+#include "base/test_wait.h"
 #include "runlog/test_logs.h"
 
 namespace assay::runlog::test {
@@ -54,7 +54,7 @@ class Following : public testing::Test {
 
   // A folder is listed only now and then.
   static void await_change(Follower& follower) {
-    for (int wait = 0; wait < 7000 && !follower.poll(); ++wait) std::this_thread::sleep_for(10ms);
+    wait_until([&] { return follower.poll(); });
   }
 
   fs::path folder_;

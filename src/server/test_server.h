@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "base/test_wait.h"
 #include "server/server.h"
 #include "server/test_client.h"
 #include "server/test_model.h"
@@ -18,14 +19,6 @@ constexpr std::string_view kCancel = "/v1/requests/cancel";
 
 // Without an order of keys, so that equal objects compare equal.
 using Parsed = nlohmann::json;
-
-inline void wait_until(const std::function<bool()>& holds) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
-  while (!holds()) {
-    ensure(std::chrono::steady_clock::now() < deadline, "what the test waits for happens");
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-}
 
 // The JSON events of a whole stream, which must end as OpenAI's do.
 inline std::vector<Parsed> stream_events(std::string_view body) {

@@ -4,23 +4,15 @@
 
 #include <atomic>
 #include <future>
-#include <thread>
 
 #include "base/error.h"
+#include "base/test_wait.h"
 #include "telemetry/disk_listing.h"
 
 namespace assay {
 namespace {
 
 using namespace std::chrono_literals;
-
-void wait_until(const std::function<bool()>& holds) {
-  const auto deadline = std::chrono::steady_clock::now() + 60s;
-  while (!holds()) {
-    ensure(std::chrono::steady_clock::now() < deadline, "what the test waits for happens");
-    std::this_thread::sleep_for(1ms);
-  }
-}
 
 bool has(const std::string& page, std::string_view text) { return page.find(text) != std::string::npos; }
 
