@@ -52,9 +52,9 @@ class Following : public testing::Test {
     return points(follower.run(), Role::kLoss);
   }
 
-  // A folder is listed only now and then.
+  // A folder is listed only now and then, and at least once a minute.
   static void await_change(Follower& follower) {
-    wait_until([&] { return follower.poll(); });
+    wait_until([&] { return follower.poll(); }, 70s);
   }
 
   fs::path folder_;
