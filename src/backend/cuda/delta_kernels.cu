@@ -10,8 +10,6 @@ namespace {
 constexpr int kPastRows = DeltaNet::kTaps - 1;
 constexpr int kHeadsPerBlock = 4;
 
-using Quad = Chunk<float>;
-
 // What a value head needs of a row beside q, k and v. In `DeltaJob::heads`, one for each follows the channels.
 struct alignas(16) Gates {
   float kept;
@@ -48,7 +46,7 @@ __global__ void convolution_kernel(DeltaJob job) {
     for (int tap = 0; tap <= kPastRows; ++tap) {
       const int source = row + tap - kPastRows;
       const Quad inputs = input_at<Quad>(job, source, channel, facts.span_start, facts.state);
-      const Quad weights = *reinterpret_cast<const Quad*>(job.convolution + tap * channels + channel);
+      const Quad weights = load_quad(job.convolution + tap * channels + channel);
       ASSAY_UNROLL
       for (int i = 0; i < 4; ++i) sums.at[i] = fmaf(weights.at[i], inputs.at[i], sums.at[i]);
     }

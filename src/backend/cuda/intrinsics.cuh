@@ -242,6 +242,10 @@ struct alignas(16) Chunk {
   Element at[16 / sizeof(Element)];
 };
 
+using Quad = Chunk<float>;
+
+__device__ inline Quad load_quad(const float* from) { return *reinterpret_cast<const Quad*>(from); }
+
 // One, two or four words that move in one instruction.
 template <int kCount>
 struct alignas(4 * kCount) Words {

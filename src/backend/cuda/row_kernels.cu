@@ -18,10 +18,6 @@ __device__ float sum_of_block(float value, float* partials) {
   return sum_of_lanes<32>(threadIdx.x % 32 < blockDim.x / 32 ? partials[threadIdx.x % 32] : 0);
 }
 
-using Quad = Chunk<float>;
-
-__device__ inline Quad load_quad(const float* from) { return *reinterpret_cast<const Quad*>(from); }
-
 // A block for each row, and `kRounds` runs of four columns for each thread.
 template <int kRounds>
 __global__ void __launch_bounds__(kNormThreads) norm_kernel(Normalization job) {
